@@ -1,0 +1,59 @@
+"""Linkage disequilibrium: r², and the greedy clumps that it defines."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from epibeam.data.panel import Panel
+from epibeam.runtime import native, padded
+
+LINKED = 0.25
+BATCH = 1024
+
+
+def r_squared(panel: Panel, lead: int, others: np.ndarray) -> np.ndarray:
+    """The squared correlation of genotypes, among people with both calls; 0 where either is constant."""
+    batches = [others[start : start + BATCH].astype(np.int64) for start in range(0, len(others), BATCH)]
+    values = [_r_squared(panel, int(lead), padded(batch, BATCH), len(batch)) for batch in batches]
+    return np.concatenate([*values, []])[: len(others)]
+
+
+def clumps(
+    panel: Panel, leads: Iterable[int], reach: Callable[[int], np.ndarray]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each lead that is still free takes the free variants in its reach whose r² with it is 0.25 or more.
+
+    Yields the members, lead first, and their r².
+    """
+    free = np.ones(len(panel.packed), bool)
+    for lead in leads:
+        if free[lead]:
+            free[lead] = False
+            others = reach(lead)
+            others = others[free[others]]
+            r2 = r_squared(panel, lead, others)
+            linked = r2 >= LINKED
+            free[others[linked]] = False
+            yield np.append(lead, others[linked]), np.append(1.0, r2[linked])
+
+
+@native
+def _r_squared(panel: Panel, lead: Array, others: Array, n_others: Array) -> Array:
+    def fill(i: Array, out: Array) -> Array:
+        other = others[i]
+
+        def add(word: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+            x1, x2, y1, y2 = (panel.packed[variant, plane, word] for variant in (lead, other) for plane in (0, 1))
+            called = ~(x1 & x2 | y1 & y2)
+            groups = (called, x1, x2, y1, y2, x1 & y1, x1 & y2 | x2 & y1, x2 & y2)
+            return tuple(n + lax.population_count(people & called) for n, people in zip(sums, groups, strict=True))
+
+        sums = lax.fori_loop(0, panel.bounds[panel.n_strata - 1, -1], add, (jnp.uint64(0),) * 8)
+        n, x1, x2, y1, y2, xy1, xy2, xy4 = (count.astype(float) for count in sums)
+        x, y = x1 + 2 * x2, y1 + 2 * y2
+        spread = (n * (x1 + 4 * x2) - x**2) * (n * (y1 + 4 * y2) - y**2)
+        return out.at[i].set((n * (xy1 + 2 * xy2 + 4 * xy4) - x * y) ** 2 / jnp.maximum(spread, 1))
+
+    return lax.fori_loop(0, n_others, fill, jnp.zeros(BATCH))

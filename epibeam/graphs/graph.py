@@ -1,0 +1,72 @@
+"""The associated variants and their links, as the fixed-size arrays that kernels work on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import networkx as nx
+import numpy as np
+from jax import Array
+
+EMPTY = -1
+
+
+class Graph(NamedTuple):
+    """Slots 0 to size - 1 each hold an associated variant. Their order has no meaning.
+
+    `links` is symmetric. Off the diagonal, 0 means apart, and n > 0 means together by the structure's nth
+    kind of link. The diagonal holds each variant's role, counted from 1.
+    """
+
+    variants: Array  # (slot,) int32, EMPTY from `size` on
+    links: Array  # (slot, slot) int8
+    size: Array
+
+    @classmethod
+    def of(cls, variants: Sequence[int] | np.ndarray, links: np.ndarray, capacity: int) -> "Graph":
+        spare = (0, capacity - len(variants))
+        slots = np.pad(np.asarray(variants, np.int32), spare, constant_values=EMPTY)
+        return cls(*map(jnp.asarray, (slots, np.pad(links.astype(np.int8), spare), np.int64(len(variants)))))
+
+    @property
+    def slots(self) -> Array:
+        return jnp.arange(len(self.variants), dtype=jnp.int32)
+
+    def at(self, slot: Array) -> Array:
+        """A mask of one slot."""
+        return self.slots == jnp.int32(slot)
+
+    def slot_of(self, variant: Array) -> Array:
+        return jnp.where(self.variants == variant, self.slots, 0).max().astype(int)
+
+    def holds(self, variant: Array) -> Array:
+        return (self.variants == variant).any()
+
+    def add(self, variant: Array, row: Array) -> "Graph":
+        """With a variant in the first free slot, and this row of links."""
+        return self._write(self.size, variant, row)._replace(size=self.size + 1)
+
+    def remove(self, slot: Array) -> tuple["Graph", Array]:
+        """Without the slot's variant; and the row with which `add` would put it back."""
+        last = self.size - 1
+
+        def swapped(row: Array) -> Array:
+            return jnp.where(self.at(slot), row[last], jnp.where(self.at(last), row[slot], row))
+
+        filled = self._write(slot, self.variants[last], swapped(self.links[last]))
+        cleared = filled._write(last, jnp.int32(EMPTY), jnp.zeros_like(self.links[0]))
+        return cleared._replace(size=last), swapped(self.links[slot])
+
+    def _write(self, slot: Array, variant: Array, row: Array) -> "Graph":
+        here = self.at(slot)
+        links = jnp.where(here[:, None], row, jnp.where(here, row[:, None], self.links))
+        return Graph(jnp.where(here, variant, self.variants), links, self.size)
+
+
+def to_networkx(ids: Sequence[str], links: np.ndarray, roles: Sequence[str], kinds: Sequence[str]) -> nx.Graph:
+    """A node for each variant, with its `role`, and an edge for each pair together, with its `kind`."""
+    graph: nx.Graph = nx.Graph()
+    graph.add_nodes_from((name, {"role": roles[links[i, i] - 1]}) for i, name in enumerate(ids))
+    for i, j in np.argwhere(np.triu(links, 1)):
+        graph.add_edge(ids[i], ids[j], kind=kinds[links[i, j] - 1])
+    return graph

@@ -1,0 +1,222 @@
+"""The sum over every clique forest on a set of variants, under the null (Zhang 2012, Eq. 8).
+
+The variants are split into groups that are nearly independent. Each group is summed exactly, as a
+polynomial, because the prior couples groups through the total number of cliques. Links between groups then
+enter to first order. docs/models.md gives the measured error.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from epibeam.graphs.graph import Graph
+from epibeam.graphs.memo import NULL, Memo, SetScores
+from epibeam.runtime import repeat
+
+CLIQUE, EDGE = 1, 2
+NEGLIGIBLE = np.log(1e-5)  # a link that adds less than this share of the sum is left out
+LOG_ZERO = -1e200  # finite, so that the difference of two is not NaN
+TOGETHER = 1e9  # outranks any log score
+
+
+class ForestWeights(NamedTuple):
+    """log w(G) = count[variants, cliques] + Σ_cliques clique[size] + edges × edge."""
+
+    count: Array
+    clique: Array
+    edge: Array
+
+
+class NullSum:
+    """Call it on a graph for the log of the sum over all graphs on the same variants."""
+
+    def __init__(self, weights: ForestWeights, capacity: int, group_size: int, log_dependence: Array) -> None:
+        self.weights, self.group_size, self.log_dependence = weights, group_size, log_dependence
+        self.group_sum = GroupSum(weights, group_size)
+        self.groups = Memo(1 << 12, group_size + 1)
+        self.single = jax.new_ref(jnp.zeros(capacity))
+        pairs = capacity * (capacity - 1) // 2 + 1
+        self.first, self.second = (jax.new_ref(jnp.zeros(pairs, int)) for _ in range(2))
+        self.gain, self.rank = (jax.new_ref(jnp.zeros(pairs)) for _ in range(2))
+
+    def __call__(self, graph: Graph, scores: SetScores) -> Array:
+        n_links = self._list_links(graph, scores)
+        group = self._form_groups(graph, n_links)
+        return self._within(graph, scores, group) + self._between(group, n_links)
+
+    def _list_links(self, graph: Graph, scores: SetScores) -> Array:
+        """Record each pair's gain: the log share that an edge or a clique of the two adds to the sum."""
+        count, clique, edge = self.weights
+        merged = count[graph.size, graph.size - 1] - count[graph.size, graph.size] + clique[2] - 2 * clique[1]
+        prior = jnp.logaddexp(edge, merged)
+
+        def row(i: Array, n: Array) -> Array:
+            def pair(offset: Array, n: Array) -> Array:
+                j = i - offset
+                score = scores.of_pair(i, j)[NULL]
+                self.single[i] = jnp.where(j == i, score, self.single[i])
+                gain = score - self.single[i] - self.single[j] + prior
+                kind = graph.links[i, j]
+                self.first[n], self.second[n], self.gain[n] = i, j, gain
+                self.rank[n] = gain + TOGETHER * ((kind == EDGE) + 2.0 * (kind == CLIQUE))
+                return n + ((j < i) & ((kind > 0) | (gain > jnp.minimum(NEGLIGIBLE, self.log_dependence))))
+
+            return lax.fori_loop(0, i + 1, pair, n)
+
+        return lax.fori_loop(0, graph.size, row, jnp.int64(0))
+
+    def _strongest(self, n_links: Array, label: Array, merit: Callable[..., Array]) -> tuple[Array, Array]:
+        """The two labels that the link of greatest merit would merge; -1 when none has merit."""
+
+        def compare(n: Array, best: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            a, b = label[self.first[n]], label[self.second[n]]
+            value = merit(n, a, b)
+            better = (a != b) & (value > best[0])
+            return jnp.where(better, value, best[0]), jnp.where(better, a, best[1]), jnp.where(better, b, best[2])
+
+        return lax.fori_loop(0, n_links, compare, (-jnp.inf, jnp.int32(-1), jnp.int32(-1)))[1:]
+
+    def _form_groups(self, graph: Graph, n_links: Array) -> Array:
+        """Label each slot with a slot of its group, merging along the strongest links while groups fit."""
+
+        def merge(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            label, size, _ = carry
+
+            def merit(n: Array, a: Array, b: Array) -> Array:
+                wanted = (self.rank[n] > self.log_dependence) & (size[a] + size[b] <= self.group_size)
+                return jnp.where(wanted, self.rank[n], -jnp.inf)
+
+            a, b = self._strongest(n_links, label, merit)
+            return jnp.where(label == b, a, label), size + jnp.where(graph.slots == a, size[b], 0), a >= 0
+
+        start = (graph.slots, jnp.ones_like(graph.slots), n_links > 0)
+        return lax.while_loop(lambda carry: carry[2], merge, start)[0]
+
+    def _between(self, group: Array, n_links: Array) -> Array:
+        """Join the groups, strongest link first. Each join adds at most one link, so no cycle is counted."""
+
+        def join(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            label, total, _ = carry
+            a, b = self._strongest(n_links, label, lambda n, a, b: self.gain[n])
+
+            def add(n: Array, factor: Array) -> Array:
+                x, y = label[self.first[n]], label[self.second[n]]
+                across = (x == a) & (y == b) | (x == b) & (y == a)
+                return lax.cond(across, lambda: jnp.logaddexp(factor, self.gain[n]), lambda: factor)
+
+            return jnp.where(label == b, a, label), total + lax.fori_loop(0, n_links, add, 0.0), a >= 0
+
+        return lax.while_loop(lambda carry: carry[2], join, (group, jnp.float64(0), n_links > 0))[1]
+
+    def _within(self, graph: Graph, scores: SetScores, group: Array) -> Array:
+        """Multiply the groups' polynomials, and weigh each number of cliques by its prior."""
+
+        def multiply(i: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            def by_group() -> tuple[Array, Array, Array]:
+                scale, product, degree = carry
+                members = group == jnp.int32(i)
+                factor = self.groups.get(scores.key(members), lambda: self.group_sum(members, scores))
+
+                def power(d: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+                    return sums[0] + factor[d] * sums[1], _raised(sums[1], 1)
+
+                size = members.sum()
+                product = lax.fori_loop(0, size, power, (jnp.zeros_like(product), product))[0]
+                return scale + factor[-1], product, degree + size - 1
+
+            return lax.cond(group[i] == i, by_group, lambda: carry)
+
+        one = (graph.slots == 0).astype(float)
+        scale, product, degree = lax.fori_loop(0, graph.size, multiply, (0.0, one, jnp.int64(0)))
+
+        def weigh(d: Array, total: Array) -> Array:
+            return jnp.logaddexp(total, jnp.log(product[d]) + self.weights.count[graph.size, graph.size - d])
+
+        return scale + lax.fori_loop(0, degree + 1, weigh, -jnp.inf)
+
+
+class GroupSum:
+    """The exact sum over the clique forests on a few variants, by recursion over subsets in 4^n steps.
+
+    A sum is a vector: the coefficients of t^(variants - cliques), then the log of their common scale. For
+    disjoint sets c and S, `hang[c, S]` sums the trees on S that hang from the clique c by one edge, and
+    `tree[c, S]` the trees on c + S that have c as a clique. An empty c stands for the ground, from which
+    whole trees hang, so `tree[0, S]` sums the forests on S.
+    """
+
+    def __init__(self, weights: ForestWeights, limit: int) -> None:
+        self.weights, self.limit = weights, limit
+        digits = np.arange(1 << limit)[:, None] >> np.arange(limit) & 1
+        self.ternary = jnp.asarray(digits @ 3 ** np.arange(limit))
+        self.score = jax.new_ref(jnp.zeros(1 << limit))
+        self.hang, self.tree = (jax.new_ref(jnp.zeros((3**limit, limit + 1))) for _ in range(2))
+
+    def __call__(self, members: Array, scores: SetScores) -> Array:
+        slots = jnp.arange(len(members))
+
+        def number(i: Array, bit: Array) -> Array:
+            return jnp.where(members & (slots > i) & members[i], bit << 1, bit)
+
+        bit = lax.fori_loop(0, len(members), number, members.astype(jnp.int32))
+        everything = (1 << members.sum()) - 1
+
+        def seed(c: Array) -> None:
+            size = lax.population_count(c)
+            self.score[c] = scores.of(bit & jnp.int32(c) != 0)[NULL]
+            self.tree[self._at(c, 0)] = self._monomial(size - 1, self.weights.clique[size])
+
+        self.tree[0] = self._monomial(0, 0.0)
+        repeat(1, everything + 1, seed)
+        repeat(1, everything + 1, lambda s: _each_subset(everything & ~s, lambda c, _: self._fill(c, s), None))
+        total = self.tree[self._at(0, everything)]
+        peak = total[:-1].max()
+        return jnp.append(total[:-1] / peak, total[-1] + jnp.log(peak))
+
+    def _fill(self, c: Array, s: Array) -> None:
+        lowest, zero = s & -s, self._monomial(0, LOG_ZERO)
+        forced = jnp.where(c == 0, lowest, 0)  # a tree on the ground is counted once, from its lowest variant
+
+        def by_root(others: Array, total: Array) -> Array:
+            root = others | forced
+            link = self.score[c | root] - self.score[c] + jnp.where(c == 0, 0.0, self.weights.edge)
+            below = self.tree[self._at(root, s & ~root)]
+            return _plus(total, below[:-1], jnp.where(root == 0, LOG_ZERO, below[-1] + link))
+
+        def by_first_tree(others: Array, total: Array) -> Array:
+            first, rest = self.hang[self._at(c, others | lowest)], self.tree[self._at(c, s & ~(others | lowest))]
+            product = sum(first[d] * _raised(rest[:-1], d) for d in range(self.limit))
+            return _plus(total, product, first[-1] + rest[-1])
+
+        self.hang[self._at(c, s)] = _each_subset(s & ~forced, by_root, zero)
+        self.tree[self._at(c, s)] = _each_subset(s & ~lowest, by_first_tree, zero)
+
+    def _at(self, c: Array | int, s: Array | int) -> Array:
+        return self.ternary[c] + 2 * self.ternary[s]
+
+    def _monomial(self, degree: Array | int, scale: Array | float) -> Array:
+        return jnp.append((jnp.arange(self.limit) == degree).astype(float), jnp.maximum(scale, LOG_ZERO))
+
+
+def _each_subset(mask: Array, body: Callable, start: Array | None) -> Array:
+    """Fold over every subset of a bit mask, the empty one included."""
+
+    def step(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        return (carry[0] - 1) & mask, body(*carry)
+
+    return lax.fori_loop(0, 1 << lax.population_count(mask), step, (mask, start))[1]
+
+
+def _raised(coefficients: Array, power: int) -> Array:
+    """The polynomial times t^power."""
+    return jnp.pad(coefficients[: len(coefficients) - power], (power, 0))
+
+
+def _plus(total: Array, coefficients: Array, scale: Array) -> Array:
+    larger = scale > total[-1]
+    shrink = jnp.exp(-jnp.abs(scale - total[-1]))
+    summed = jnp.where(larger, total[:-1] * shrink + coefficients, total[:-1] + coefficients * shrink)
+    return jnp.append(summed, jnp.maximum(scale, total[-1]))

@@ -1,0 +1,67 @@
+"""What a kernel needs to know about a kind of graph."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from epibeam.data.study import Study
+from epibeam.errors import InputError
+from epibeam.graphs.graph import Graph
+from epibeam.graphs.memo import SetScores
+
+Normaliser = Callable[[Graph, SetScores], Array]
+
+
+class Rules(Protocol):
+    """A structure tabulated for one study: a pytree of arrays, whose methods JAX can trace.
+
+    A graph G on the variants X has the weight exp(alt(G)) / Σ_G' exp(null(G')), over the graphs G' on X.
+    """
+
+    @property
+    def ways(self) -> int:
+        """The number of ways in which a variant can attach to an anchor."""
+
+    def attach(self, graph: Graph, anchor: Array, way: Array) -> Array:
+        """The row of links of a variant that enters slot `graph.size`. That slot as anchor means alone.
+
+        Every graph must be reachable by attaching its variants in some order.
+        """
+
+    def log_terms(self, graph: Graph, scores: SetScores) -> Array:
+        """(alt, null)."""
+
+    def normaliser(self, capacity: int) -> Normaliser:
+        """A function for log Σ_G' exp(null(G')). It is made once for a kernel call, so it may hold refs."""
+
+    def rewire(self, graph: Graph, i: Array, j: Array, k: Array) -> tuple[Graph, Array]:
+        """A change of links at three slots that undoes itself when repeated, and whether it is allowed."""
+
+
+class Structure(Protocol):
+    """A family of graphs and its prior. `roles` and `kinds` name the codes in `Graph.links`."""
+
+    @property
+    def roles(self) -> tuple[str, ...]: ...
+
+    @property
+    def kinds(self) -> tuple[str, ...]: ...
+
+    def bind(self, study: Study, capacity: int) -> Rules:
+        """The rules for graphs of up to `capacity` variants."""
+
+
+def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) -> np.ndarray:
+    """A part's log weights as a float table of this shape, or an error that names the part."""
+    name = f"{type(part).__name__}.{method}"
+    values: ArrayLike = getattr(part, method)(*args)
+    if jnp.shape(values) not in ((), shape):
+        raise InputError(f"{name} gave shape {jnp.shape(values)}, not {shape}")
+    table = np.broadcast_to(np.asarray(values, float), shape)
+    if not (table < np.inf).all():
+        raise InputError(f"{name} gave NaN or +inf")
+    return table

@@ -1,0 +1,166 @@
+"""Builds a proposal from the search's hits and the warm-up draws of all chains.
+
+Nothing here can bias the posterior: the weights only decide how fast chains mix. Pooling the chains lets each
+one propose the modes that the others found.
+"""
+
+from collections import Counter, defaultdict
+from itertools import combinations, islice, permutations
+
+import jax
+import numpy as np
+
+from epibeam.data.ld import clumps, r_squared
+from epibeam.data.panel import Panel
+from epibeam.graphs.graph import EMPTY
+from epibeam.inference.draws import Draws
+from epibeam.inference.proposal import FAMILIES, MAX_SET, PLACES, SEQUENCES, Proposal, Table
+from epibeam.inference.search import Search, Variants
+from epibeam.runtime import padded
+
+Weights = dict[Variants, float]
+
+WINDOW = 150  # a family's lead looks this many variants either way for proxies that no hit names
+RARE = 0.004  # a variant of less interest than this gets no family of its own
+EXTENSIONS = 32  # sets screened against every variant in a round
+
+
+def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
+    n_variants = len(search.single)
+    seen = _neighbourhoods(draws) if draws else {}
+    included = draws.indicators(n_variants) if draws else None
+    pip = np.zeros(n_variants) if included is None else included.mean(axis=0)
+    ranked = sorted(seen, key=seen.__getitem__, reverse=True)[:200]
+    parts = (part for s in ranked for k in (len(s), len(s) - 1) if 0 < k < MAX_SET for part in combinations(s, k))
+    search.extend(parts, EXTENSIONS)
+    gains = search.gains()
+
+    # Hits matter less once chains have shown which of them hold up.
+    trust = 0.05 if draws else 1.0
+    interest = pip.copy()
+    for members, gain in gains.items():
+        for variant in members:
+            interest[variant] = max(interest[variant], trust * _promise(gain) * (1 + 1e-4 * gain))
+    family, closeness, leads = _families(panel, interest)
+
+    hint, hinted = _by_family(gains, family)
+    hint[family == 0] = np.exp(np.minimum(search.single[family == 0], np.log(RARE)))
+    within = sum(share * _normalised(w, family) for share, w in ((0.55, pip), (0.35, hint), (0.1, closeness)))
+
+    learned: Weights = defaultdict(float)
+    for members, frequency in seen.items():
+        learned[tuple(sorted(family[list(members)].tolist()))] += frequency
+    occupancy = np.bincount(family, pip, FAMILIES)
+    related = np.zeros((FAMILIES, FAMILIES))
+    for f, lead in enumerate(leads, 1):
+        related[f, 1:f] = r_squared(panel, lead, leads[: f - 1]) * int(panel.sizes.sum()) > 30
+    related += related.T
+
+    rivals = 1e-3 + related * 0.3 * np.minimum(occupancy, 0.5)
+    if included is not None:
+        present = (included @ np.eye(FAMILIES, dtype=np.float32)[family[: n_variants]]).clip(max=1)
+        rivals += 2 * np.maximum(-np.cov(present.T, bias=True), 0) / np.maximum(present.mean(axis=0), 0.02)[:, None]
+    sizes = np.bincount(family, minlength=FAMILIES)
+    rivals[np.diag_indices(FAMILIES)] = np.where(sizes > 1, 1.0, 0.0)
+    rivals[:, sizes == 0] = 0
+
+    affinity = related + np.diag(np.arange(FAMILIES) > 0)
+    for weights, scale in ((hinted, trust), (learned, 1.0)):
+        for families, weight in weights.items():
+            for f, g in permutations(families, 2):
+                affinity[f, g] += 3 * scale * weight / max(min(occupancy[f], occupancy[g]), 0.05)
+    affinity[0], affinity[:, 0] = 0, 0
+
+    order = np.argsort(family, kind="stable")
+    rows = len(panel.packed)
+    return jax.device_put(
+        Proposal(
+            padded(family, rows),
+            padded(np.argsort(order), rows),
+            padded(order.astype(np.int32), rows),
+            Table.of(within[order], family[order], rows),
+            Table.of(rivals.ravel(), np.arange(FAMILIES).repeat(FAMILIES), FAMILIES**2),
+            *_sequences(learned, hinted, trust, occupancy, sizes),
+            np.minimum(affinity, 3.0),
+        )
+    )
+
+
+def _promise(gain: float) -> float:
+    """A set's weight from its screen: generous, because the screen is crude."""
+    return float(np.exp(min(gain + 2, 0) / 1.5))
+
+
+def _neighbourhoods(draws: Draws) -> Weights:
+    """How often each small set is a variant together with all that it is linked to."""
+    thinned = slice(None, None, max(draws.shape[1] // 128, 1))
+    variants, linked = draws.variants[:, thinned], draws.links[:, thinned] > 0
+    small = (variants != EMPTY) & (linked.sum(axis=3) <= MAX_SET)
+    rows = np.sort(np.where(linked, variants[..., None, :], EMPTY)[small])[:, -MAX_SET:]
+    counts = Counter(map(tuple, rows.tolist()))
+    sets = {tuple(v for v in row if v != EMPTY): count for row, count in counts.items()}
+    return {members: count / len(members) / small[..., 0].size for members, count in sets.items()}
+
+
+def _families(panel: Panel, interest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each variant's family and its closeness to the family's lead; and the leads."""
+    ranked = np.argsort(-interest, kind="stable")[:1000]
+    ranked = ranked[interest[ranked] > RARE]
+
+    def reach(lead: int) -> np.ndarray:
+        return np.union1d(ranked, np.arange(max(lead - WINDOW, 0), min(lead + WINDOW, len(interest))))
+
+    family, closeness, leads = np.zeros(len(interest), int), np.ones(len(interest)), []
+    for members, r2 in islice(clumps(panel, ranked, reach), FAMILIES - 1):
+        leads.append(members[0])
+        family[members], closeness[members] = len(leads), r2**3
+    return family, closeness, np.array(leads, int)
+
+
+def _by_family(gains: Weights, family: np.ndarray) -> tuple[np.ndarray, Weights]:
+    """Hits that fall in the same families compete. Gives a weight for each variant, and each set of families."""
+    groups: dict[Variants, list[Variants]] = defaultdict(list)
+    labels = family.tolist()
+    for members in gains:
+        groups[tuple(sorted(labels[v] for v in members))].append(members)
+    hint, hinted = np.zeros(len(family)), {}
+    for families, group in groups.items():
+        if families[0] > 0:
+            values = np.array([gains[members] for members in group])
+            shares = np.exp((values - values.max()) / 2)
+            hinted[families] = _promise(values.max())
+            np.add.at(hint, np.array(group), (hinted[families] * shares / shares.sum())[:, None])
+    return hint, hinted
+
+
+def _normalised(weights: np.ndarray, family: np.ndarray) -> np.ndarray:
+    return weights / np.maximum(np.bincount(family, weights), 1e-300)[family]
+
+
+def _sequences(
+    learned: Weights, hinted: Weights, trust: float, occupancy: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, Table]:
+    """Every order of the best sets of families, and every family alone."""
+    weights: Weights = defaultdict(float)
+    for source, scale in ((learned, 1.0), (hinted, trust * min(1, 20 / (1 + sum(hinted.values()))))):
+        for families, weight in source.items():
+            if families[0] > 0 and len(families) > 1:
+                weights[families] += scale * weight
+    ordered = {
+        (f,): 0.002 + min(occupancy[f], 1) + trust * hinted.get((f,), 0) for f in np.flatnonzero(sizes).tolist()
+    }
+    if sizes[0]:
+        ordered[0,] = max(occupancy[0], 0.3)
+    for families in sorted(weights, key=weights.__getitem__, reverse=True):
+        orders = set(permutations(families))
+        if len(ordered) + len(orders) > SEQUENCES:
+            break
+        ordered |= dict.fromkeys(orders, weights[families] / len(orders))
+
+    sequences = sorted(ordered)
+    codes = np.array([(*s, *[-1] * (MAX_SET - len(s))) for s in sequences]) + 1
+    first = codes[:, 0] - 1
+    # A family that is nearly always present seldom needs a birth.
+    need = np.where(first > 0, np.clip(2 * (1 - occupancy[first]), 0.1, 1), 1)
+    table = Table.of(need * [ordered[s] for s in sequences], first, SEQUENCES)
+    return padded(codes @ PLACES, SEQUENCES), table

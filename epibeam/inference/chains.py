@@ -1,0 +1,91 @@
+"""Several chains on one target: dispersed starts, warm-up, and draws on demand."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from epibeam.data.panel import Panel
+from epibeam.data.study import Study
+from epibeam.errors import InputError
+from epibeam.graphs.graph import Graph
+from epibeam.inference.adapt import adapt
+from epibeam.inference.draws import Draws
+from epibeam.inference.kernel import MAX_DRAWS, MOVES, Run, advance
+from epibeam.inference.proposal import MAX_SET
+from epibeam.inference.search import Search
+from epibeam.models.model import Model
+from epibeam.runtime import on_all_cores
+
+FIRST_CAPACITY = 32
+MAX_CAPACITY = 256
+
+
+class Chains:
+    """The host's side of sampling. Use it under `jax_settings`."""
+
+    def __init__(self, study: Study, model: Model, n_chains: int, seed: int) -> None:
+        self.study, self.model, self.panel = study, model, Panel.of(study)
+        self.target = model.bind(study, FIRST_CAPACITY, self.panel)
+        self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants])
+        self.random = np.random.default_rng(seed)
+        self.graphs = [self._dispersed_start() for _ in range(n_chains)]
+        self.adapt(None)
+
+    def adapt(self, draws: Draws | None) -> None:
+        """Fit the proposal to these draws, which must then be discarded."""
+        self.proposal = adapt(self.panel, self.search, draws)
+        self.tried, self.accepted = np.zeros((2, len(MOVES)), int)
+
+    def sample(self, n_draws: int, thin: int, progress: Callable[[int], object]) -> Draws:
+        """The next draws of every chain, `thin` steps apart."""
+        parts: list[Draws] = []
+        step = min(MAX_DRAWS, max(50_000 // thin, 1))
+        for start in range(0, n_draws, step):
+            count = min(step, n_draws - start)
+            runs = self._advance(count, thin)
+            self.graphs = [run.last for run in runs]
+            self.tried += sum(run.tried for run in runs)
+            self.accepted += sum(run.accepted for run in runs)
+            parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
+            progress(count)
+        return Draws.join(parts, axis=1)
+
+    def _advance(self, n_draws: int, thin: int) -> list[Run]:
+        """Run again from the same keys with more room whenever the capacity could have refused a move."""
+        keys = self.random.integers(1 << 32, size=(len(self.graphs), 2), dtype=np.uint32)
+        while True:
+            graphs = jax.device_get(self.graphs)
+            advance(keys[0], graphs[0], self.target, self.proposal, 0, thin)  # compile once, not in each thread
+            runs = on_all_cores(
+                lambda job: advance(*job, self.target, self.proposal, n_draws, thin), zip(keys, graphs, strict=True)
+            )
+            if max(run.largest for run in runs) + MAX_SET <= self.target.capacity:
+                return runs
+            self._grow()
+
+    def _grow(self) -> None:
+        capacity = 2 * self.target.capacity
+        if capacity > MAX_CAPACITY:
+            raise InputError(
+                f"the posterior holds more than {MAX_CAPACITY - MAX_SET} variants at once, which is the limit: "
+                "lower the prior, or give the strata"
+            )
+        self.target = self.model.bind(self.study, capacity, self.panel)
+        self.graphs = [Graph.of(graph.variants, np.asarray(graph.links), capacity)._replace(size=graph.size) for graph in self.graphs]
+
+    def _dispersed_start(self) -> Graph:
+        """A few unlinked variants: some with marginal signal, and some from anywhere."""
+        n = self.study.n_variants
+        promising = np.argsort(-self.search.single)[:200]
+        drawn = [self.random.choice(pool, self.random.integers(5)) for pool in (promising, n)]
+        variants = np.unique(np.concatenate(drawn))
+        return Graph.of(variants, np.eye(len(variants)), FIRST_CAPACITY)
+
+
+def _trimmed(run: Run, n_draws: int) -> Draws:
+    variants, links, sizes = (np.asarray(part)[None, :n_draws] for part in run.draws)
+    width = max(sizes.max(), 1)
+    # The order of slots shows in the last digits, and ranks would magnify that.
+    log_posterior = np.asarray(run.log_posterior)[None, :n_draws].round(6)
+    return Draws(variants[..., :width], links[..., :width, :width], log_posterior)

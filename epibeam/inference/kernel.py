@@ -1,0 +1,68 @@
+"""The Markov kernel: a fixed mixture of moves, accepted on the model's own posterior."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from epibeam.graphs.graph import Graph
+from epibeam.inference import moves
+from epibeam.inference.proposal import Proposal
+from epibeam.models.model import LogPosterior, Target
+from epibeam.runtime import native, when
+
+MOVES = {"birth": 0.24, "death": 0.24, "replace": 0.1, "relink": 0.08, "swap": 0.29, "exchange": 0.025, "rewire": 0.025}
+MAX_DRAWS = 256  # in one call
+
+
+class Run(NamedTuple):
+    """What one call of the kernel gives. The leading axis of `draws` and `log_posterior` is the draw."""
+
+    last: Graph
+    draws: Graph
+    log_posterior: Array
+    tried: Array  # (move,), counting only steps that had something to propose
+    accepted: Array
+    largest: Array  # the greatest size at any step
+
+
+@native
+def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draws: Array, thin: Array) -> Run:
+    """Take `n_draws` draws, `thin` steps apart."""
+    posterior = LogPosterior(target)
+    record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((MAX_DRAWS, *x.shape), x.dtype)), (graph, jnp.float64(0)))
+    tried, accepted = (jax.new_ref(jnp.zeros(len(MOVES), int)) for _ in range(2))
+    thresholds = np.cumsum(list(MOVES.values()))[:-1]
+
+    def step(i: Array, state: tuple[Graph, Array, Array]) -> tuple[Graph, Array, Array]:
+        graph, log_p, largest = state
+        u = jax.random.uniform(jax.random.fold_in(key, i), moves.NOISE)
+        move = (u[2, -1] >= thresholds).sum()
+        branches = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire, _stay]
+        branch = jnp.where(i == 0, len(branches) - 1, jnp.maximum(move - moves.RELINK, 0))
+        new, ratio = lax.switch(branch, branches, u, graph, proposal, target.rules)
+
+        floor = log_p + jnp.log(u[3, -1] / ratio)
+        new_log_p = lax.cond(ratio > 0, lambda: posterior(new, floor), lambda: jnp.float64(-jnp.inf))
+        accept = new_log_p > floor
+        graph, log_p = lax.cond(accept, lambda: (new, new_log_p), lambda: (graph, log_p))
+        tried[move] += (ratio > 0) & (i > 0)
+        accepted[move] += accept & (i > 0)
+
+        def keep() -> None:
+            for ref, value in zip(jax.tree.leaves(record), jax.tree.leaves((graph, log_p)), strict=True):
+                ref[lax.div(i, thin) - 1] = value
+
+        when((lax.rem(i, thin) == 0) & (i > 0), keep)
+        return graph, log_p, jnp.maximum(largest, graph.size)
+
+    # Step 0 only evaluates the starting graph, which spares compiling the posterior twice.
+    last, _, largest = lax.fori_loop(0, n_draws * thin + 1, step, (graph, -jnp.inf, graph.size))
+    return Run(last, *jax.tree.map(lambda ref: ref[...], (*record, tried, accepted)), largest)
+
+
+def _stay(u: Array, graph: Graph, *_: object) -> moves.Proposed:
+    return moves.Proposed(graph, jnp.float64(1))

@@ -1,0 +1,154 @@
+"""Metropolis-Hastings moves on a graph. Each is a pure function of uniform numbers and the graph.
+
+A move gives a new graph and the ratio q(back) / q(forth), which is 0 where it has nothing to propose.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from epibeam.graphs.graph import Graph
+from epibeam.graphs.structure import Rules
+from epibeam.inference.proposal import MAX_SET, Members, Proposal
+
+NOISE = (4, MAX_SET + 2)  # the shape of the uniforms that a move gets
+BIRTH, DEATH, REPLACE, RELINK = range(4)
+ANYWHERE = 0.2  # the share of replacements that may start in another family
+TO_FIRST = 4.0  # a set's later members favour its first as their anchor
+
+
+class Proposed(NamedTuple):
+    graph: Graph
+    ratio: Array
+
+
+def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
+    """Take a linked set of variants out, put a set in, or both; a relink puts one variant back elsewhere.
+
+    Sets enter and leave whole, so a pair or triple with no marginal effect needs no step through its parts.
+    Birth and death undo each other, and must be tried equally often.
+    """
+    leaves, enters, relink = kind != BIRTH, kind != DEATH, kind == RELINK
+    leaving = _draw_leaving(graph, u[0], jnp.where(relink, 1, MAX_SET * leaves))
+    first = jnp.where((kind == REPLACE) & (u[1, -1] > ANYWHERE), proposal.family[leaving.variants[0]], -1)
+    entering = lax.cond(
+        enters & ~relink,
+        lambda: proposal.draw_set(first, u[1, :-1]),
+        lambda: leaving._replace(size=relink.astype(int)),
+    )
+
+    def selection_chance(start: Graph, out: Members, into: Members) -> Array:
+        return jnp.where(out.size > 0, _leaving_chance(start, out), 1) * jnp.where(
+            into.size > 0, proposal.set_chance(first, into), 1
+        )
+
+    def take_out(i: Array, so_far: Proposed) -> Proposed:
+        place = leaving.size - 1 - i
+        variant = leaving.variants[place]
+        rest, row = so_far.graph.remove(so_far.graph.slot_of(variant))
+        anchors = _anchors(rest, proposal, leaving, place)
+        return Proposed(rest, so_far.ratio * _row_chance(rest, rules, anchors, row))
+
+    def put_in(place: Array, so_far: Proposed) -> Proposed:
+        rest, variant = so_far.graph, entering.variants[place]
+        anchors = _anchors(rest, proposal, entering, place)
+        row = rules.attach(rest, draw_slot(anchors, u[2, place]), (u[3, place] * rules.ways).astype(int))
+        ratio = so_far.ratio / _row_chance(rest, rules, anchors, row)
+        return Proposed(rest.add(variant, row), jnp.where(rest.holds(variant), 0, ratio))
+
+    possible = (~leaves | (graph.size > 0)) & (graph.size - leaving.size + entering.size <= len(graph.variants))
+    new = lax.fori_loop(0, leaving.size * possible, take_out, Proposed(graph, possible.astype(float)))
+    new = lax.fori_loop(0, entering.size * (new.ratio > 0), put_in, new)
+    selection = lax.cond(
+        relink | (new.ratio == 0),
+        lambda: jnp.float64(1),
+        lambda: selection_chance(new.graph, entering, leaving) / selection_chance(graph, leaving, entering),
+    )
+    return Proposed(new.graph, new.ratio * selection)
+
+
+def swap(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
+    """Give a slot to an LD proxy or a rival of its variant. The links stay."""
+    slot = _any_slot(graph, u[0, 0])
+    old = graph.variants[slot]
+    new = proposal.draw_proxy(old, u[1])
+    ratio = proposal.proxy_chance(new, old) / proposal.proxy_chance(old, new)
+    swapped = graph._replace(variants=jnp.where(graph.at(slot), new, graph.variants))
+    return Proposed(swapped, jnp.where((graph.size > 0) & ~graph.holds(new), ratio, 0))
+
+
+def exchange(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
+    """Let two linked variants trade places."""
+    i = _any_slot(graph, u[0, 0])
+    neighbours = _neighbours(graph, i)
+    j = draw_slot(neighbours.astype(float), u[0, 1])
+    variants = jnp.where(graph.at(i), graph.variants[j], jnp.where(graph.at(j), graph.variants[i], graph.variants))
+    return Proposed(graph._replace(variants=variants), neighbours.any().astype(float))
+
+
+def rewire(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
+    """The structure's own change of links, at slots chosen by their variants alone, and so symmetric."""
+    i = _any_slot(graph, u[0, 0])
+    weights = jnp.where(graph.at(i), 0, proposal.affinities(graph, graph.variants[i]))
+    new, allowed = rules.rewire(graph, i, draw_slot(weights, u[0, 1]), draw_slot(weights, u[0, 2]))
+    return Proposed(new, (allowed & (graph.size > 1)).astype(float))
+
+
+def draw_slot(weights: Array, u: Array) -> Array:
+    """An index with chance proportional to its weight."""
+
+    def before(at: tuple[Array, Array]) -> Array:
+        return (at[1] >= weights[at[0]]) & (at[0] < len(weights) - 1)
+
+    start = (jnp.int64(0), u * weights.sum())
+    return lax.while_loop(before, lambda at: (at[0] + 1, at[1] - weights[at[0]]), start)[0]
+
+
+def _any_slot(graph: Graph, u: Array) -> Array:
+    return (u * graph.size).astype(int)
+
+
+def _neighbours(graph: Graph, slot: Array) -> Array:
+    return (graph.links[slot] > 0) & ~graph.at(slot)
+
+
+def _draw_leaving(graph: Graph, u: Array, most: Array) -> Members:
+    """Any slot's variant, then some of those linked to it."""
+    first = _any_slot(graph, u[0])
+    neighbours = _neighbours(graph, first)
+    size = jnp.minimum(1 + (u[-1] * jnp.minimum(neighbours.sum() + 1, most)).astype(int), most)
+
+    def draw(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        slot = draw_slot(carry[1].astype(float), u[i])
+        return carry[0].at[i].set(graph.variants[slot]), carry[1] & ~graph.at(slot)
+
+    return Members(lax.fori_loop(1, size, draw, (jnp.full(MAX_SET, graph.variants[first]), neighbours))[0], size)
+
+
+def _leaving_chance(graph: Graph, members: Members) -> Array:
+    neighbours = _neighbours(graph, graph.slot_of(members.variants[0]))
+    degree = neighbours.sum()
+
+    def pick(i: Array, chance: Array) -> Array:
+        linked = (neighbours & (graph.variants == members.variants[i])).any()
+        return jnp.where(linked, chance / (degree - i + 1), 0)
+
+    return lax.fori_loop(1, members.size, pick, 1 / (graph.size * jnp.minimum(degree + 1.0, MAX_SET)))
+
+
+def _anchors(graph: Graph, proposal: Proposal, members: Members, place: Array) -> Array:
+    """(slot,): the weight of each anchor for an entering member. The first free slot stands for none."""
+    weights = proposal.affinities(graph, members.variants[place])
+    weights += TO_FIRST * (graph.variants == members.variants[0])
+    return jnp.where(graph.at(graph.size), 1.0, weights)
+
+
+def _row_chance(graph: Graph, rules: Rules, anchors: Array, row: Array) -> Array:
+    """The chance that a drawn anchor and way give this row of links."""
+
+    def add(anchor: Array, total: Array) -> Array:
+        matches = sum((rules.attach(graph, anchor, jnp.int64(way)) == row).all() for way in range(rules.ways))
+        return total + anchors[anchor] * matches
+
+    return lax.fori_loop(0, graph.size + 1, add, 0.0) / (anchors.sum() * rules.ways)

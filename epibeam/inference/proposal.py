@@ -1,0 +1,117 @@
+"""The frozen tables from which moves draw variants, and the chance of each draw.
+
+Variants fall into families of LD proxies. Family 0 holds all the rest, so every variant can be proposed.
+A set is drawn as a sequence of families, and then a variant from each.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from epibeam.graphs.graph import Graph
+from epibeam.runtime import padded
+
+MAX_SET = 4
+FAMILIES = 256
+SEQUENCES = 1 << 13
+RADIX = FAMILIES + 1
+PLACES = RADIX ** np.arange(MAX_SET - 1, -1, -1)  # a sequence's code has the digits family + 1, then zeros
+NEARBY = 100  # variants this close in the file may be in LD
+
+
+class Table(NamedTuple):
+    """Weighted entries in consecutive rows."""
+
+    cumulative: Array  # (entry + 1,)
+    starts: Array  # (row + 1,)
+
+    @classmethod
+    def of(cls, weights: np.ndarray, rows: np.ndarray, length: int) -> "Table":
+        cumulative = np.append(0.0, np.cumsum(padded(weights, length)))
+        return cls(jnp.asarray(cumulative), jnp.asarray(np.searchsorted(rows, np.arange(FAMILIES + 1))))
+
+    def draw(self, row: Array, u: Array) -> Array:
+        """An entry of the row, or of any row if that is -1."""
+        start, stop = self._span(row)
+        low, high = self.cumulative[start], self.cumulative[stop]
+        return _last_at_most(self.cumulative, low + u * (high - low), start, stop)
+
+    def chance(self, row: Array, entry: Array) -> Array:
+        start, stop = self._span(row)
+        weight = self.cumulative[entry + 1] - self.cumulative[entry]
+        return jnp.where((start <= entry) & (entry < stop), weight / (self.cumulative[stop] - self.cumulative[start]), 0)
+
+    def _span(self, row: Array) -> tuple[Array, Array]:
+        return self.starts[jnp.maximum(row, 0)], self.starts[jnp.where(row < 0, FAMILIES, row + 1)]
+
+
+class Members(NamedTuple):
+    """An ordered set of up to MAX_SET variants."""
+
+    variants: Array
+    size: Array
+
+
+class Proposal(NamedTuple):
+    family: Array  # (variant,)
+    entry: Array  # (variant,): its place in `within`
+    variant: Array  # the inverse of `entry`
+    within: Table  # a row of variants for each family
+    rivals: Table  # for each family, the families that may take its place
+    codes: Array  # sorted sequences of families
+    sequences: Table  # their weights, in a row for each first family
+    affinity: Array  # (family, family): how likely their variants are to be linked
+
+    def draw_set(self, first: Array, u: Array) -> Members:
+        """A set that starts in the family `first`, or anywhere if that is -1. `u` has MAX_SET + 1 uniforms."""
+        families = self.codes[self.sequences.draw(first, u[-1])] // PLACES % RADIX - 1
+        size = (families >= 0).sum()
+
+        def draw(i: Array, variants: Array) -> Array:
+            return variants.at[i].set(self.variant[self.within.draw(families[i], u[i])])
+
+        return Members(lax.fori_loop(0, size, draw, jnp.zeros(MAX_SET, jnp.int32)), size)
+
+    def set_chance(self, first: Array, members: Members) -> Array:
+        def add(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            variant = members.variants[i]
+            return carry[0] + (self.family[variant] + 1) * jnp.asarray(PLACES)[i], carry[1] * self._share(variant)
+
+        code, chance = lax.fori_loop(0, members.size, add, (jnp.int64(0), jnp.float64(1)))
+        entry = _last_at_most(self.codes, code, jnp.int64(0), self.sequences.starts[-1])
+        return jnp.where(self.codes[entry] == code, chance * self.sequences.chance(first, entry), 0)
+
+    def draw_proxy(self, variant: Array, u: Array) -> Array:
+        family = self.rivals.draw(self.family[variant], u[0]) % FAMILIES
+        return self.variant[self.within.draw(family, u[1])]
+
+    def proxy_chance(self, variant: Array, proxy: Array) -> Array:
+        family = self.family[variant]
+        return self.rivals.chance(family, family * FAMILIES + self.family[proxy]) * self._share(proxy)
+
+    def affinities(self, graph: Graph, variant: Array) -> Array:
+        """(slot,): a positive weight for linking the variant with each occupied slot."""
+        row = self.affinity[self.family[variant]]
+
+        def weigh(slot: Array, weights: Array) -> Array:
+            other = graph.variants[slot]
+            nearby = jnp.abs(other - variant) <= NEARBY
+            return weights.at[slot].set(row[self.family[other]] + 0.5 * nearby + 0.25 / graph.size)
+
+        return lax.fori_loop(0, graph.size, weigh, jnp.zeros(len(graph.variants)))
+
+    def _share(self, variant: Array) -> Array:
+        return self.within.chance(self.family[variant], self.entry[variant])
+
+
+def _last_at_most(ascending: Array, value: Array, start: Array, stop: Array) -> Array:
+    """Bisect within [start, stop), which `jnp.searchsorted` cannot do for traced bounds."""
+
+    def halve(span: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (span[0] + span[1]) >> 1
+        right = ascending[middle] <= value
+        return jnp.where(right, middle, span[0]), jnp.where(right, span[1], middle)
+
+    return lax.while_loop(lambda span: span[1] - span[0] > 1, halve, (start, stop))[0]

@@ -1,0 +1,201 @@
+"""A fast, crude screen of sets of variants against every other variant. It only informs proposals.
+
+A set's screen is a rough log posterior odds: χ²/2 of its genotype table against the trait, less what a
+Dirichlet score charges for the table, plus the log prior odds. A missing call counts as the commonest
+genotype.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from epibeam.data import bits
+from epibeam.data.panel import Panel
+from epibeam.runtime import bucket, native, on_all_cores, padded, repeat, when
+
+TILE = 256  # variants scored side by side
+BLOCK = 8  # words summed in registers
+MASKS = 1024  # genotype cells in one kernel call
+CELL_COST = (0.0, -0.35, 1.8, 2.7, 3.5)  # nats for an occupied cell, by the size of the set
+
+
+class Tiles(NamedTuple):
+    """Each variant's two rarer genotypes, laid out so that the variant is the fastest axis."""
+
+    planes: Array  # (tile, block, 2, word, lane)
+    margins: Array  # (tile, stratum, state, 2, lane)
+    offset: Array  # (tile, lane): what a variant adds to a set's gain
+    bounds: Array  # (stratum, state + 1), in blocks
+    sizes: Array  # (stratum, state)
+    n_strata: Array
+    n_tiles: Array
+
+
+class Hits(NamedTuple):
+    sets: np.ndarray  # (hit, k + 1) variants
+    screen: np.ndarray
+    gain: np.ndarray  # the screen, less the better of nothing and each side alone
+    own: np.ndarray  # (row,) the screen of each row's set by itself
+
+
+class Scanner:
+    """`single` is each variant's screen; `extend` finds the best variants to add to given sets."""
+
+    def __init__(self, panel: Panel, log_odds: np.ndarray) -> None:
+        n_variants, n_strata = len(log_odds), int(panel.n_strata)
+        words, self.sizes = np.asarray(panel.bounds)[:n_strata], np.asarray(panel.sizes)[:n_strata]
+        blocks = np.append(0, np.cumsum(-(-np.diff(words) // BLOCK)))
+        self.bounds = blocks[np.arange(n_strata)[:, None] * panel.n_states + np.arange(panel.n_states + 1)]
+        self.log_odds = log_odds
+        self.table_cost = np.log(np.maximum(self.sizes.prod(axis=1) / self.sizes.sum(axis=1), 1)).sum() + 1
+
+        n_tiles, n_blocks = -(-n_variants // TILE), bucket(int(blocks[-1]), 8)
+        seat = np.repeat(self.bounds[:, :-1] * BLOCK - words[:, :-1], np.diff(words).ravel())
+        seat += np.arange(len(seat))
+        self.planes = np.zeros((bucket(n_tiles, 64), n_blocks, 2, BLOCK, TILE), np.uint64)
+        margins = np.zeros((len(self.planes), bucket(n_strata, 1), panel.n_states, 2, TILE), np.float32)
+        self.single, self.imputed = np.zeros((2, n_variants))
+        for tile in range(n_tiles):
+            rows = slice(tile * TILE, min((tile + 1) * TILE, n_variants))
+            masks = np.zeros((rows.stop - rows.start, 3, n_blocks * BLOCK), np.uint64)
+            masks[..., seat] = bits.indicators(np.asarray(panel.packed)[rows, :, : len(seat)])
+            counts = self._count(masks)
+            rarer = np.argsort(counts.sum(axis=(2, 3)), axis=1)[:, :2]
+            pick = np.arange(len(masks))[:, None], rarer
+            self.single[rows] = self._screen(counts, 1) + log_odds[rows]
+            self.imputed[rows] = self._screen(self._completed(counts[pick]), 1) + log_odds[rows]
+            self.planes[tile, ..., : len(masks)] = masks[pick].reshape(-1, 2, n_blocks, BLOCK).transpose(2, 1, 3, 0)
+            margins[tile, :n_strata, ..., : len(masks)] = counts[pick].transpose(2, 3, 1, 0)
+        offset = padded(log_odds - np.maximum(self.imputed, 0), len(self.planes) * TILE, fill=-np.inf)
+        self.tiles = jax.device_put(
+            Tiles(
+                self.planes,
+                margins,
+                offset.reshape(-1, TILE).astype(np.float32),
+                padded(self.bounds, margins.shape[1]),
+                padded(self.sizes, margins.shape[1]).astype(np.float32),
+                np.int64(n_strata),
+                np.int64(n_tiles),
+            )
+        )
+
+    def extend(self, sets: np.ndarray, *, keep: int, later_only: bool = False) -> Hits:
+        """For each row of (row, k) variants, the `keep` others that gain most by joining it.
+
+        With `later_only`, only variants after the row's last are tried, so that each set is seen once.
+        """
+        step = MASKS // 3 ** sets.shape[1]
+        jobs = [sets[start : start + step] for start in range(0, len(sets), step)]
+        parts = on_all_cores(lambda job: self._extend(job, keep, later_only), jobs)
+        return Hits(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _extend(self, sets: np.ndarray, keep: int, later_only: bool) -> Hits:
+        n_rows, k = sets.shape
+        masks = self._cells(sets)
+        counts = self._completed(self._count(masks[:, :-1]))
+        after = sets.max(axis=1) if later_only else np.full(n_rows, -1)
+        best, where = jax.device_get(
+            _best_by_lane(
+                self.tiles,
+                padded(masks.reshape(n_rows * 3**k, -1, BLOCK), MASKS),
+                padded(counts.reshape(-1, *self.sizes.shape).astype(np.float32), MASKS, len(self.tiles.sizes)),
+                padded(after.astype(np.int32), MASKS // 3),
+                n_rows,
+                3**k,
+                np.float32(CELL_COST[k + 1]),
+            )
+        )
+        pick = np.arange(n_rows)[:, None], np.argpartition(-best[:n_rows], keep, axis=1)[:, :keep]
+        best, where = best[pick], where[pick]
+        row, column = np.nonzero(np.isfinite(best) & (where[..., None] != sets[:, None]).all(axis=2))
+        joined, prior = where[row, column], self.log_odds[sets].sum(axis=1)
+        own = self._screen(counts, k) + prior
+        net = best[row, column] + prior[row] - self.table_cost
+        alone = np.maximum(own, np.maximum(self.imputed[sets], 0).sum(axis=1))
+        screen = net + np.maximum(self.imputed[joined], 0)
+        return Hits(np.column_stack([sets[row], joined]), screen, net - alone[row], own)
+
+    def _cells(self, sets: np.ndarray) -> np.ndarray:
+        """(row, cell, word): the people in each cell. The last cell also holds the padding."""
+        cells = np.full((len(sets), 1, 1), ~np.uint64(0))
+        for variants in sets.T:
+            rare = self.planes[variants // TILE, ..., variants % TILE].swapaxes(1, 2).reshape(len(sets), 2, -1)
+            genotypes = np.concatenate([rare, ~(rare[:, :1] | rare[:, 1:])], axis=1)
+            cells = (cells[:, :, None] & genotypes[:, None]).reshape(len(sets), -1, rare.shape[2])
+        return cells
+
+    def _count(self, masks: np.ndarray) -> np.ndarray:
+        """(..., stratum, state) counts of (..., word) masks."""
+        running = np.zeros((*masks.shape[:-1], masks.shape[-1] + 1), np.int32)
+        np.cumsum(np.bitwise_count(masks), axis=-1, out=running[..., 1:])
+        return np.diff(running[..., self.bounds * BLOCK])
+
+    def _completed(self, counts: np.ndarray) -> np.ndarray:
+        """With a last cell for everyone else."""
+        return np.concatenate([counts, self.sizes - counts.sum(axis=1, keepdims=True)], axis=1)
+
+    def _screen(self, counts: np.ndarray, k: int) -> np.ndarray:
+        totals = counts.sum(axis=1, keepdims=True)
+        shares = totals / np.maximum(totals.sum(axis=3, keepdims=True), 1)
+        terms = _cell_term(np.moveaxis(counts, 3, 0), np.moveaxis(shares, 3, 0), CELL_COST[k], np)
+        return terms.sum(axis=(1, 2)) - self.table_cost
+
+
+def _cell_term(counts: Sequence[Any], shares: Sequence[Any], cost: Any, xp: Any) -> Any:
+    """A cell's χ²/2 less its cost, from its count in each state and the states' shares of the stratum."""
+    people = sum(counts[1:], counts[0])
+    weights = [0.5 / xp.maximum(share, 1e-9) for share in shares]
+    squares = sum((n - people * share) ** 2 * w for n, share, w in zip(counts, shares, weights, strict=True))
+    return squares / xp.maximum(people, 1) - cost * (people > 0)
+
+
+@native
+def _best_by_lane(
+    tiles: Tiles, masks: Array, counts: Array, after: Array, n_rows: Array, n_cells: Array, cost: Array
+) -> tuple[Array, Array]:
+    """(row, lane): the best value of the row's set joined by a variant in that lane, and the variant."""
+    states = range(tiles.sizes.shape[1])
+
+    def value(tile: Array, row: Array) -> Array:
+        def add_stratum(stratum: Array, total: Array) -> Array:
+            bounds, sizes = tiles.bounds[stratum], tiles.sizes[stratum]
+
+            def terms(cell: Array, rare: list[Array]) -> Array:
+                common = [counts[cell, stratum, s] - rare[s][0] - rare[s][1] for s in states]
+                columns = (common, [n[0] for n in rare], [n[1] for n in rare])
+                return sum(_cell_term(column, list(sizes / sizes.sum()), cost, jnp) for column in columns)
+
+            def add_cell(cell: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+                def add_block(block: Array, count: Array) -> Array:
+                    planes, mask = tiles.planes[tile, block], masks[cell, block]
+                    return count + sum(lax.population_count(planes[:, w] & mask[w]) for w in range(BLOCK))
+
+                zero = jnp.zeros((2, TILE), jnp.uint64)
+                rare = [lax.fori_loop(bounds[s], bounds[s + 1], add_block, zero) for s in states]
+                rare = [n.astype(jnp.int32).astype(jnp.float32) for n in rare]
+                return carry[0] + terms(cell, rare), [carry[1][s] - rare[s] for s in states]
+
+            last = (row + 1) * n_cells - 1  # its counts are what the other cells leave of the margins
+            total, left = lax.fori_loop(row * n_cells, last, add_cell, (total, list(tiles.margins[tile, stratum])))
+            return total + terms(last, left)
+
+        return lax.fori_loop(0, tiles.n_strata, add_stratum, tiles.offset[tile])
+
+    best = jax.new_ref(jnp.full((len(after), TILE), -jnp.inf, jnp.float32))
+    where = jax.new_ref(jnp.zeros((len(after), TILE), jnp.int32))
+
+    def visit(tile: Array, row: Array) -> None:
+        def update() -> None:
+            variants = jnp.int32(tile * TILE) + jnp.arange(TILE, dtype=jnp.int32)
+            values = value(tile, row)
+            better = (values > best[row]) & (variants > after[row])
+            best[row], where[row] = jnp.where(better, values, best[row]), jnp.where(better, variants, where[row])
+
+        when((tile + 1) * TILE - 1 > after[row], update)
+
+    repeat(0, tiles.n_tiles, lambda tile: repeat(0, n_rows, lambda row: visit(tile, row)))
+    return best[...], where[...]

@@ -1,0 +1,88 @@
+"""A model is a declaration of parts. Bound to a study, it is a posterior that kernels can evaluate."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from epibeam.data.panel import Panel
+from epibeam.data.study import Study
+from epibeam.graphs.graph import Graph
+from epibeam.graphs.memo import Memo, SetScores, set_keys
+from epibeam.graphs.priors import InclusionPrior
+from epibeam.graphs.structure import Rules, Structure, tabulated
+from epibeam.models.scores import Score, TableScore
+from epibeam.models.sets import set_score
+from epibeam.runtime import padded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """Pr(X, G | data) ∝ inclusion(X) × the structure's weight of G under the score."""
+
+    inclusion: InclusionPrior
+    structure: Structure
+    score: Score
+    name: str = "custom"
+
+    def bind(self, study: Study, capacity: int, panel: Panel | None = None) -> "Target":
+        """The posterior over graphs of up to `capacity` variants. Call it under `jax_settings`."""
+        panel = Panel.of(study) if panel is None else panel
+        log_odds = tabulated(self.inclusion, "log_odds", (study.n_variants,), study)
+        log_size = tabulated(self.inclusion, "log_size", (capacity + 1,), np.arange(capacity + 1), study)
+        return Target(
+            panel,
+            *jax.device_put((padded(log_odds, len(panel.packed), fill=-np.inf), log_size)),
+            self.structure.bind(study, capacity),
+            self.score.bind(panel.n_seats),
+        )
+
+
+class Target(NamedTuple):
+    """All that a kernel sees of a model and a study. One compilation serves all targets of one shape."""
+
+    panel: Panel
+    log_odds: Array
+    log_size: Array
+    rules: Rules
+    score: TableScore
+
+    @property
+    def capacity(self) -> int:
+        return len(self.log_size) - 1
+
+
+class LogPosterior:
+    """Evaluates a target inside one jitted call, and remembers the scores of sets while it does."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.memo = Memo(1 << 15, 2)
+        self.normaliser = target.rules.normaliser(target.capacity)
+
+    def scores(self, graph: Graph) -> SetScores:
+        compute = partial(set_score, self.target.panel, self.target.score, graph.variants)
+        return SetScores(set_keys(graph.variants), compute, self.memo)
+
+    def log_prior(self, graph: Graph) -> Array:
+        def add(slot: Array, total: Array) -> Array:
+            return total + self.target.log_odds[graph.variants[slot]]
+
+        return lax.fori_loop(0, graph.size, add, self.target.log_size[graph.size])
+
+    def __call__(self, graph: Graph, floor: Array | float = -jnp.inf) -> Array:
+        """The unnormalised log posterior; or any value below `floor`, where it is below that.
+
+        The graph's own null term is part of the normaliser, and so bounds the result without it.
+        """
+        scores = self.scores(graph)
+        alt, null = self.target.rules.log_terms(graph, scores)
+        above = self.log_prior(graph) + alt
+        null = lax.cond(
+            above - null >= floor, lambda: jnp.maximum(null, self.normaliser(graph, scores)), lambda: null
+        )
+        return jnp.where(jnp.isfinite(above), above - null, -jnp.inf)
