@@ -1,0 +1,1 @@
+"""Studies: reading them, packing them, and counting in them."""

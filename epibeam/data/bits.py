@@ -45,6 +45,6 @@ def rearrange(packed: np.ndarray, people: np.ndarray) -> np.ndarray:
 
 
 def indicators(packed: np.ndarray) -> np.ndarray:
-    """The people with genotype 0, 1 and 2, as (variant, 3, word)."""
+    """The people with genotype 0, 1 and 2, as (variant, 3, ...) from (variant, 2, ...)."""
     one, two = packed[:, 0], packed[:, 1]
     return np.stack([~(one | two), one & ~two, two & ~one], axis=1)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from epibeam.data.panel import Panel
+from epibeam.data.panel import Panel, count
 from epibeam.runtime import native, padded
 
 LINKED = 0.25
@@ -44,14 +44,14 @@ def _r_squared(panel: Panel, lead: Array, others: Array, n_others: Array) -> Arr
     def fill(i: Array, out: Array) -> Array:
         other = others[i]
 
-        def add(word: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-            x1, x2, y1, y2 = (panel.packed[variant, plane, word] for variant in (lead, other) for plane in (0, 1))
+        def add(block: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+            x1, x2, y1, y2 = (panel.packed[variant, block, plane] for variant in (lead, other) for plane in (0, 1))
             called = ~(x1 & x2 | y1 & y2)
             groups = (called, x1, x2, y1, y2, x1 & y1, x1 & y2 | x2 & y1, x2 & y2)
-            return tuple(n + lax.population_count(people & called) for n, people in zip(sums, groups, strict=True))
+            return tuple(n + count(people & called) for n, people in zip(sums, groups, strict=True))
 
-        sums = lax.fori_loop(0, panel.bounds[panel.n_strata - 1, -1], add, (jnp.uint64(0),) * 8)
-        n, x1, x2, y1, y2, xy1, xy2, xy4 = (count.astype(float) for count in sums)
+        sums = lax.fori_loop(jnp.uint32(0), panel.bounds[panel.n_strata - 1, -1], add, (jnp.int64(0),) * 8)
+        n, x1, x2, y1, y2, xy1, xy2, xy4 = (total.astype(float) for total in sums)
         x, y = x1 + 2 * x2, y1 + 2 * y2
         spread = (n * (x1 + 4 * x2) - x**2) * (n * (y1 + 4 * y2) - y**2)
         return out.at[i].set((n * (xy1 + 2 * xy2 + 4 * xy4) - x * y) ** 2 / jnp.maximum(spread, 1))

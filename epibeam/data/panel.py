@@ -9,20 +9,22 @@ import numpy as np
 from jax import Array, lax
 
 from epibeam.data import bits
-from epibeam.data.study import Study
+from epibeam.data.study import MAX_STRATA, Study
 from epibeam.runtime import bucket, padded, repeat
 
 T = TypeVar("T")
 
 MAX_TABLE = 16  # variants in one genotype table, which then has 43 million cells
+BLOCK = 8  # words handled at once
+SEATS = BLOCK * bits.WORD
 EVERYONE = np.uint64(2**64 - 1)
 
 
 class Panel(NamedTuple):
-    """Packed genotypes with people sorted by stratum and trait state, each group on words of its own."""
+    """Packed genotypes with people sorted by stratum and trait state, each group in blocks of its own."""
 
-    packed: Array  # (variant, 2, word), padded on both axes
-    bounds: Array  # (stratum, state + 1): the first word of each group, then the stratum's end
+    packed: Array  # (variant, block, 2, word), padded with missing calls
+    bounds: Array  # (stratum, state + 1): the first block of each group, then the stratum's end
     sizes: Array  # (stratum, state): the people in each group
     has_gaps: Array  # (variant,): whether any call is missing
     n_strata: Array
@@ -33,19 +35,20 @@ class Panel(NamedTuple):
         n_strata, n_states = int(stratum.max()) + 1, int(study.trait.max()) + 1
         group = stratum * n_states + study.trait.astype(int)
         sizes = np.bincount(group, minlength=n_strata * n_states)
-        words = np.concatenate([[0], np.cumsum(-(-sizes // bits.WORD))])
-        seats = np.repeat(words[:-1] * bits.WORD - np.cumsum(sizes) + sizes, sizes) + np.arange(len(group))
-        people = np.full(words[-1] * bits.WORD, -1)
+        blocks = np.append(0, np.cumsum(-(-sizes // SEATS)))
+        people = np.full(blocks[-1] * SEATS, -1)
+        seats = np.repeat(blocks[:-1] * SEATS - np.cumsum(sizes) + sizes, sizes) + np.arange(len(group))
         people[seats] = np.argsort(group, kind="stable")
 
         packed = bits.rearrange(study.packed, people)
         gaps = np.bitwise_count(packed[:, 0] & packed[:, 1]).sum(axis=1) > (people < 0).sum()
-        bounds = words[np.arange(n_strata)[:, None] * n_states + np.arange(n_states + 1)]
-        rows = bucket(study.n_variants, 1 << 14)
+        bounds = blocks[np.arange(n_strata)[:, None] * n_states + np.arange(n_states + 1)]
+        n_blocks = bucket(int(blocks[-1]), 8)
+        rows = bucket(study.n_variants, (1 << 17) // n_blocks)
         arrays = (
-            padded(packed, rows, 2, bucket(int(words[-1]), 64), fill=EVERYONE),
-            padded(bounds, bucket(n_strata, 32)),
-            padded(sizes.reshape(n_strata, n_states), bucket(n_strata, 32)),
+            padded(packed.reshape(len(packed), 2, -1, BLOCK).swapaxes(1, 2), rows, n_blocks, fill=EVERYONE),
+            padded(bounds.astype(np.uint32), MAX_STRATA),
+            padded(sizes.reshape(n_strata, n_states), MAX_STRATA),
             padded(gaps, rows),
             np.int64(n_strata),
         )
@@ -58,25 +61,34 @@ class Panel(NamedTuple):
     @property
     def n_seats(self) -> int:
         """An upper bound on the number of people."""
-        return self.packed.shape[2] * bits.WORD
+        return self.packed.shape[1] * SEATS
+
+
+def count(people: Array) -> Array:
+    """The number of people in a block."""
+    return lax.population_count(people).sum().astype(int)
 
 
 class CellWalk:
-    """Counts genotype tables depth first, skipping empty cells, so the cost never grows as 3^k."""
+    """Counts genotype tables depth first, skipping empty cells, so the cost never grows as 3^k.
+
+    Indices are unsigned, which spares JAX's test for negative ones.
+    """
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
-        self.people = jax.new_ref(jnp.zeros((MAX_TABLE + 1, panel.packed.shape[2]), jnp.uint64))
+        self.people = jax.new_ref(jnp.zeros((MAX_TABLE + 1, panel.packed.shape[1], BLOCK), jnp.uint64))
 
     def restrict(self, stratum: Array, members: Array, k: Array) -> None:
         """Count, from now on, the stratum's people who have calls at the first k members."""
         packed, bounds = self.panel.packed, self.panel.bounds[stratum]
 
-        def mark(word: Array) -> None:
+        def mark(block: Array) -> None:
             def called(i: Array, people: Array) -> Array:
-                return people & ~(packed[members[i], 0, word] & packed[members[i], 1, word])
+                planes = packed[members[i], block]
+                return people & ~(planes[0] & planes[1])
 
-            self.people[0, word] = lax.fori_loop(0, k, called, EVERYONE)
+            self.people[0, block] = lax.fori_loop(0, k, called, jnp.full(BLOCK, EVERYONE))
 
         repeat(bounds[0], bounds[-1], mark)
 
@@ -86,15 +98,14 @@ class CellWalk:
 
         def node(carry: tuple[Array, Array, T]) -> tuple[Array, Array, T]:
             path, depth, result = carry  # a base-4 digit of path for each genotype chosen so far
-            variant = members[depth].astype(jnp.uint32)
+            level = depth.astype(jnp.uint32)
             flip = [jnp.where(path & 3 == genotype, np.uint64(0), EVERYONE) for genotype in (1, 2)]
 
-            def narrow(word: Array, count: Array) -> Array:
-                people = self.people[depth, word]
-                for plane in range(2):
-                    people &= packed[variant, plane, word] ^ flip[plane]
-                self.people[depth + 1, word] = people
-                return count + lax.population_count(people).astype(int)
+            def narrow(block: Array, total: Array) -> Array:
+                planes = packed[members[level], block]
+                self.people[level + 1, block] = self.people[level, block] & (planes[0] ^ flip[0]) & (planes[1] ^ flip[1])
+                # Read back: XLA would copy the whole ref to count from what it held before the write.
+                return total + count(self.people[level + 1, block])
 
             counts = jnp.stack(
                 [lax.fori_loop(bounds[s], bounds[s + 1], narrow, 0) for s in range(self.panel.n_states)]

@@ -15,6 +15,7 @@ from epibeam.data import bits
 from epibeam.errors import InputError
 
 UNKNOWN_CHROM = "0"
+MAX_STRATA = 128
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +34,8 @@ class Study:
             raise InputError("the study has no variants")
         if set(np.unique(self.trait)) != {0, 1}:
             raise InputError("the trait must have both cases (1) and controls (0), and nothing else")
+        if (n_strata := len(set(self.dataset["stratum"].to_numpy()))) > MAX_STRATA:
+            raise InputError(f"there are {n_strata} strata, and the limit is {MAX_STRATA}")
 
     @classmethod
     def from_arrays(cls, genotypes: ArrayLike, trait: ArrayLike, **labels: Any) -> "Study":

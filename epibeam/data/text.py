@@ -1,42 +1,41 @@
-"""Delimited text as people save it: any common separator, quotes, empty rows and a title above the header."""
+"""Delimited text as people save it: any common separator, quotes, empty rows, a title above the header."""
 
 import csv
 import gzip
 import zlib
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import multimode
 
 from epibeam.errors import InputError
 
-SEPARATORS = "\t;,| "
-SAMPLE_LINES = 50
-Row = tuple[int, list[str]]
+SEPARATORS = "\t;,|"
+SAMPLE = 50  # lines from which the layout is judged
+NO_VALUE = frozenset({"", ".", "?", "-9", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that hold something, each with its number."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            return list(file)
+            lines = [(n, line) for n, line in enumerate(file, 1) if line.strip(SEPARATORS + ' \n"')]
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def read_rows(path: Path) -> Iterator[Row]:
-    """Each row's line number and cells, from the header on. All rows have the same length."""
-    lines = [(n, line) for n, line in enumerate(read_lines(path), 1) if line.strip(SEPARATORS + '\n"')]
     if not lines:
         raise InputError(f"{path}: the file is empty")
+    return lines
+
+
+def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells, from the header on. All rows have the same length."""
+    lines = read_lines(path)
+    separator = _separator([line for _, line in lines[:SAMPLE]])
     try:
-        separator = max(SEPARATORS, key=lambda mark: _fit(lines[:SAMPLE_LINES], mark))
-        sample = [_split(line, separator) for _, line in lines[:SAMPLE_LINES]]
-        usual = _usual([sum(map(bool, cells)) for cells in sample])
-        start = next(i for i, cells in enumerate(sample) if not _is_title(cells, sample[-1], usual))
-        width = len(sample[start])
-        while not any(any(cells[width - 1 : width]) for cells in sample[start:]):
-            width -= 1
+        sample = [_split(line, separator) for _, line in lines[:SAMPLE]]
+        start = _first_row(sample)
+        width = _filled_width(sample[start]) if start + 1 < len(sample) else len(sample[start])
         for number, line in lines[start:]:
             cells = _split(line, separator)
             if len(cells) < width or any(cells[width:]):
@@ -50,9 +49,8 @@ def read_rows(path: Path) -> Iterator[Row]:
 
 def find_column(path: Path, header: list[str], name: str) -> int:
     """The column with this name; failing that, with it in another letter case."""
-    found = [i for i, cell in enumerate(header) if cell == name] or [
-        i for i, cell in enumerate(header) if cell.casefold() == name.casefold()
-    ]
+    found = [i for i, cell in enumerate(header) if cell == name]
+    found = found or [i for i, cell in enumerate(header) if cell.casefold() == name.casefold()]
     if len(found) > 1:
         raise InputError(f"{path}: {len(found)} columns are named {name!r}")
     if not found:
@@ -65,24 +63,41 @@ def listed(names: list[str]) -> str:
     return ", ".join(names if len(names) <= 14 else [*names[:6], "...", *names[-6:]])
 
 
+def plain(cell: str) -> str:
+    """In lower case, and a whole number without its decimals."""
+    whole, _, decimals = cell.replace(",", ".").partition(".")
+    return whole if whole.lstrip("-").isdigit() and not decimals.strip("0") else cell.casefold()
+
+
+def _separator(lines: list[str]) -> str:
+    """The first mark that most lines have, unless spaces split those lines at least as finely."""
+    for mark in SEPARATORS:
+        marks = _usual([line.count(mark) for line in lines])
+        rows = [line for line in lines if line.count(mark) == marks]
+        spaced = all(" " in row.split(mark)[0].strip() and len(row.split()) > marks for row in rows)
+        if marks and (rows[-1].lstrip().startswith('"') or not spaced):
+            return mark
+    return " "
+
+
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.replace("\t", " ").strip()
     return list(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
 
 
-def _usual(widths: list[int]) -> int:
-    """The commonest width; of equally common ones the last, since titles come first."""
-    return Counter(reversed(widths)).most_common(1)[0][0]
+def _first_row(sample: list[list[str]]) -> int:
+    """The header, or the first row where there is none. A title is narrower or wider than the rows."""
+    least, most = _usual([_filled_width(row) for row in sample]), _usual([len(row) for row in sample])
+    named = (i for i, row in enumerate(sample) if row[0].casefold().lstrip("#") in ("fid", "iid"))
+    wide = (i for i, row in enumerate(sample) if least <= _filled_width(row) <= most and row[0][:1] != "#")
+    return next(named, next(wide, 0))
 
 
-def _fit(lines: list[tuple[int, str]], separator: str) -> tuple[bool, bool]:
-    """Whether the separator splits most lines, and whether it leaves no cell that another would split."""
-    rows = [_split(line, separator) for _, line in lines[len(lines) // 2 :] if len(line) < 1 << 17 or separator in line]
-    splits = bool(rows) and _usual([len(cells) for cells in rows]) > 1
-    return splits, splits and not all(" " in cells[0] for cells in rows)
+def _filled_width(cells: list[str]) -> int:
+    return max((i for i, cell in enumerate(cells, 1) if cell), default=0)
 
 
-def _is_title(cells: list[str], last: list[str], usual: int) -> bool:
-    filled = sum(map(bool, cells))
-    return filled < usual and (filled == 1 or len(cells) != len(last) or cells[0].startswith("#"))
+def _usual(values: list[int]) -> int:
+    """The commonest value; of equally common ones the last seen, since titles come first."""
+    return multimode(values)[-1]

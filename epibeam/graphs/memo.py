@@ -29,7 +29,7 @@ class Memo:
         self.values = jax.new_ref(jnp.zeros((rows, width)))
 
     def get(self, key: Array, compute: Callable[[], Array]) -> Array:
-        row = (key % np.uint64(self.keys.shape[0])).astype(int)
+        row = (key % np.uint64(self.keys.shape[0])).astype(jnp.uint32)
 
         def store() -> None:
             self.values[row] = compute()

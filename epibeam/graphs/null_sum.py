@@ -115,23 +115,20 @@ class NullSum:
     def _within(self, graph: Graph, scores: SetScores, group: Array) -> Array:
         """Multiply the groups' polynomials, and weigh each number of cliques by its prior."""
 
-        def multiply(i: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            def by_group() -> tuple[Array, Array, Array]:
-                scale, product, degree = carry
-                members = group == jnp.int32(i)
-                factor = self.groups.get(scores.key(members), lambda: self.group_sum(members, scores))
+        def multiply(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+            left, scale, product, degree = carry
+            members = left == left.max()
+            factor = self.groups.get(scores.key(members), lambda: self.group_sum(members, scores))
 
-                def power(d: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-                    return sums[0] + factor[d] * sums[1], _raised(sums[1], 1)
+            def power(d: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+                return sums[0] + factor[d] * sums[1], _raised(sums[1], 1)
 
-                size = members.sum()
-                product = lax.fori_loop(0, size, power, (jnp.zeros_like(product), product))[0]
-                return scale + factor[-1], product, degree + size - 1
+            size = members.sum()
+            product = lax.fori_loop(1, size, power, (factor[0] * product, _raised(product, 1)))[0]
+            return jnp.where(members, -1, left), scale + factor[-1], product, degree + size - 1
 
-            return lax.cond(group[i] == i, by_group, lambda: carry)
-
-        one = (graph.slots == 0).astype(float)
-        scale, product, degree = lax.fori_loop(0, graph.size, multiply, (0.0, one, jnp.int64(0)))
+        start = (jnp.where(graph.variants >= 0, group, -1), 0.0, (graph.slots == 0).astype(float), jnp.int64(0))
+        _, scale, product, degree = lax.while_loop(lambda carry: carry[0].max() >= 0, multiply, start)
 
         def weigh(d: Array, total: Array) -> Array:
             return jnp.logaddexp(total, jnp.log(product[d]) + self.weights.count[graph.size, graph.size - d])

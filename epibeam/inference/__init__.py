@@ -1,0 +1,1 @@
+"""Moves, kernels, scans and enumeration. Nothing here knows a model by name."""

@@ -9,6 +9,7 @@ from itertools import combinations, islice, permutations
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from epibeam.data.ld import clumps, r_squared
 from epibeam.data.panel import Panel
@@ -58,8 +59,10 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
 
     rivals = 1e-3 + related * 0.3 * np.minimum(occupancy, 0.5)
     if included is not None:
-        present = (included @ np.eye(FAMILIES, dtype=np.float32)[family[: n_variants]]).clip(max=1)
-        rivals += 2 * np.maximum(-np.cov(present.T, bias=True), 0) / np.maximum(present.mean(axis=0), 0.02)[:, None]
+        present = (included @ sparse.eye_array(FAMILIES, format="csr")[family]).minimum(1)
+        share = present.mean(axis=0)
+        exclusion = np.outer(share, share) - (present.T @ present).toarray() / present.shape[0]
+        rivals += 2 * np.maximum(exclusion, 0) / np.maximum(share, 0.02)[:, None]
     sizes = np.bincount(family, minlength=FAMILIES)
     rivals[np.diag_indices(FAMILIES)] = np.where(sizes > 1, 1.0, 0.0)
     rivals[:, sizes == 0] = 0
@@ -71,6 +74,10 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
                 affinity[f, g] += 3 * scale * weight / max(min(occupancy[f], occupancy[g]), 0.05)
     affinity[0], affinity[:, 0] = 0, 0
 
+    # A family that is nearly always present seldom needs a birth or a death.
+    unrest = np.clip(4 * (1 - occupancy), 0.1, 1)
+    unrest[0] = 1
+
     order = np.argsort(family, kind="stable")
     rows = len(panel.packed)
     return jax.device_put(
@@ -80,8 +87,9 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
             padded(order.astype(np.int32), rows),
             Table.of(within[order], family[order], rows),
             Table.of(rivals.ravel(), np.arange(FAMILIES).repeat(FAMILIES), FAMILIES**2),
-            *_sequences(learned, hinted, trust, occupancy, sizes),
+            *_sequences(learned, hinted, trust, occupancy, sizes, unrest),
             np.minimum(affinity, 3.0),
+            unrest,
         )
     )
 
@@ -138,7 +146,7 @@ def _normalised(weights: np.ndarray, family: np.ndarray) -> np.ndarray:
 
 
 def _sequences(
-    learned: Weights, hinted: Weights, trust: float, occupancy: np.ndarray, sizes: np.ndarray
+    learned: Weights, hinted: Weights, trust: float, occupancy: np.ndarray, sizes: np.ndarray, unrest: np.ndarray
 ) -> tuple[np.ndarray, Table]:
     """Every order of the best sets of families, and every family alone."""
     weights: Weights = defaultdict(float)
@@ -160,7 +168,5 @@ def _sequences(
     sequences = sorted(ordered)
     codes = np.array([(*s, *[-1] * (MAX_SET - len(s))) for s in sequences]) + 1
     first = codes[:, 0] - 1
-    # A family that is nearly always present seldom needs a birth.
-    need = np.where(first > 0, np.clip(2 * (1 - occupancy[first]), 0.1, 1), 1)
-    table = Table.of(need * [ordered[s] for s in sequences], first, SEQUENCES)
+    table = Table.of(unrest[first] * [ordered[s] for s in sequences], first, SEQUENCES)
     return padded(codes @ PLACES, SEQUENCES), table

@@ -19,46 +19,62 @@ from epibeam.runtime import on_all_cores
 
 FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
+LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
+ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 
 
 class Chains:
     """The host's side of sampling. Use it under `jax_settings`."""
 
-    def __init__(self, study: Study, model: Model, n_chains: int, seed: int) -> None:
+    def __init__(self, study: Study, model: Model, n_chains: int, seed: int, progress: Callable[[int], object]) -> None:
         self.study, self.model, self.panel = study, model, Panel.of(study)
         self.target = model.bind(study, FIRST_CAPACITY, self.panel)
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants])
         self.random = np.random.default_rng(seed)
         self.graphs = [self._dispersed_start() for _ in range(n_chains)]
+        self.progress, self.thin = progress, LEAST_THIN
         self.adapt(None)
+
+    def warm_up(self) -> None:
+        """Sample and adapt in rounds, until a round finds nothing better than the one before."""
+        level = -np.inf
+        for _ in range(MOST_ROUNDS):
+            draws = self.sample(ROUND)
+            late = Draws(*(part[:, ROUND // 4 :] for part in draws))
+            self.adapt(late)
+            self.thin = max(LEAST_THIN, int(STEPS_PER_VARIANT * late.size.mean()))
+            levels, spread = late.log_posterior.mean(axis=1), late.log_posterior.std(axis=1).min()
+            if max(levels.max() - level, np.ptp(levels)) <= 1 + spread:
+                break
+            level = levels.max()
 
     def adapt(self, draws: Draws | None) -> None:
         """Fit the proposal to these draws, which must then be discarded."""
         self.proposal = adapt(self.panel, self.search, draws)
         self.tried, self.accepted = np.zeros((2, len(MOVES)), int)
 
-    def sample(self, n_draws: int, thin: int, progress: Callable[[int], object]) -> Draws:
+    def sample(self, n_draws: int) -> Draws:
         """The next draws of every chain, `thin` steps apart."""
         parts: list[Draws] = []
-        step = min(MAX_DRAWS, max(50_000 // thin, 1))
+        step = min(MAX_DRAWS, max(50_000 // self.thin, 1))
         for start in range(0, n_draws, step):
             count = min(step, n_draws - start)
-            runs = self._advance(count, thin)
+            runs = self._advance(count)
             self.graphs = [run.last for run in runs]
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
             parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
-            progress(count)
+            self.progress(count)
         return Draws.join(parts, axis=1)
 
-    def _advance(self, n_draws: int, thin: int) -> list[Run]:
+    def _advance(self, n_draws: int) -> list[Run]:
         """Run again from the same keys with more room whenever the capacity could have refused a move."""
         keys = self.random.integers(1 << 32, size=(len(self.graphs), 2), dtype=np.uint32)
         while True:
             graphs = jax.device_get(self.graphs)
-            advance(keys[0], graphs[0], self.target, self.proposal, 0, thin)  # compile once, not in each thread
+            advance(keys[0], graphs[0], self.target, self.proposal, 0, self.thin)  # compile once, not in each thread
             runs = on_all_cores(
-                lambda job: advance(*job, self.target, self.proposal, n_draws, thin), zip(keys, graphs, strict=True)
+                lambda job: advance(*job, self.target, self.proposal, n_draws, self.thin), zip(keys, graphs, strict=True)
             )
             if max(run.largest for run in runs) + MAX_SET <= self.target.capacity:
                 return runs

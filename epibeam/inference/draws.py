@@ -48,5 +48,7 @@ class Draws(NamedTuple):
         """The (pair, 2) variants that were ever together, the earlier one first, and how often."""
         chain, draw, i, j = np.nonzero(self.together & (self.variants[..., None] < self.variants[..., None, :]))
         codes = self.variants[chain, draw, i].astype(np.int64) << 32 | self.variants[chain, draw, j]
-        codes, counts = np.unique(codes, return_counts=True)
+        codes, pair = np.unique(codes, return_inverse=True)
+        once = np.unique((chain * self.shape[1] + draw) * len(codes) + pair)  # labels may repeat in a draw
+        counts = np.bincount(once % max(len(codes), 1))
         return np.column_stack(np.divmod(codes, 1 << 32)), counts / self.log_posterior.size

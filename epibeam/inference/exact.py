@@ -15,7 +15,6 @@ from epibeam.errors import InputError
 from epibeam.graphs.graph import EMPTY, Graph
 from epibeam.graphs.structure import Rules
 from epibeam.models.model import LogPosterior, Model, Target
-from epibeam.models.published import beam3
 from epibeam.runtime import jax_settings, native, padded
 
 MAX_VARIANTS = 7
@@ -23,7 +22,7 @@ CAPACITY = MAX_VARIANTS + 1
 BATCH = 4096
 
 
-def exact(study: Study, model: Model | None = None) -> xr.Dataset:
+def exact(study: Study, model: Model) -> xr.Dataset:
     """Sum over every graph on every subset of up to 7 variants, with no approximation.
 
     The result has `pip`, `p_marginal` and `p_joint` by `variant`, and `p_pair` by `variant` and `partner`.
@@ -38,7 +37,7 @@ def exact(study: Study, model: Model | None = None) -> xr.Dataset:
     log_bf, log_prior = np.zeros((2, len(subsets)))
     joint, pair = np.zeros((len(subsets), n)), np.zeros((len(subsets), n, n))
     with jax_settings():
-        target = (model or beam3()).bind(study, CAPACITY)
+        target = model.bind(study, CAPACITY)
         by_size = all_links(target.rules, n)
         for row, chosen in enumerate(subsets):
             links = by_size[len(chosen)]

@@ -14,7 +14,7 @@ from epibeam.inference.proposal import Proposal
 from epibeam.models.model import LogPosterior, Target
 from epibeam.runtime import native, when
 
-MOVES = {"birth": 0.24, "death": 0.24, "replace": 0.1, "relink": 0.08, "swap": 0.29, "exchange": 0.025, "rewire": 0.025}
+MOVES = {"birth": 0.17, "death": 0.17, "replace": 0.1, "relink": 0.09, "swap": 0.43, "exchange": 0.02, "rewire": 0.02}
 MAX_DRAWS = 256  # in one call
 
 

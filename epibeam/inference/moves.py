@@ -30,7 +30,11 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
     Birth and death undo each other, and must be tried equally often.
     """
     leaves, enters, relink = kind != BIRTH, kind != DEATH, kind == RELINK
-    leaving = _draw_leaving(graph, u[0], jnp.where(relink, 1, MAX_SET * leaves))
+
+    def firsts(start: Graph) -> Array:
+        return lax.cond(kind <= DEATH, proposal.unrests, lambda start: (start.variants >= 0).astype(float), start)
+
+    leaving = _draw_leaving(graph, firsts(graph), u[0], jnp.where(relink, 1, MAX_SET * leaves))
     first = jnp.where((kind == REPLACE) & (u[1, -1] > ANYWHERE), proposal.family[leaving.variants[0]], -1)
     entering = lax.cond(
         enters & ~relink,
@@ -39,9 +43,8 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
     )
 
     def selection_chance(start: Graph, out: Members, into: Members) -> Array:
-        return jnp.where(out.size > 0, _leaving_chance(start, out), 1) * jnp.where(
-            into.size > 0, proposal.set_chance(first, into), 1
-        )
+        chance = lax.cond(out.size > 0, lambda: _leaving_chance(start, firsts(start), out), lambda: 1.0)
+        return lax.cond(into.size > 0, lambda: chance * proposal.set_chance(first, into), lambda: chance)
 
     def take_out(i: Array, so_far: Proposed) -> Proposed:
         place = leaving.size - 1 - i
@@ -113,9 +116,9 @@ def _neighbours(graph: Graph, slot: Array) -> Array:
     return (graph.links[slot] > 0) & ~graph.at(slot)
 
 
-def _draw_leaving(graph: Graph, u: Array, most: Array) -> Members:
-    """Any slot's variant, then some of those linked to it."""
-    first = _any_slot(graph, u[0])
+def _draw_leaving(graph: Graph, firsts: Array, u: Array, most: Array) -> Members:
+    """A slot's variant by these weights, then some of those linked to it."""
+    first = draw_slot(firsts, u[0])
     neighbours = _neighbours(graph, first)
     size = jnp.minimum(1 + (u[-1] * jnp.minimum(neighbours.sum() + 1, most)).astype(int), most)
 
@@ -126,15 +129,16 @@ def _draw_leaving(graph: Graph, u: Array, most: Array) -> Members:
     return Members(lax.fori_loop(1, size, draw, (jnp.full(MAX_SET, graph.variants[first]), neighbours))[0], size)
 
 
-def _leaving_chance(graph: Graph, members: Members) -> Array:
-    neighbours = _neighbours(graph, graph.slot_of(members.variants[0]))
+def _leaving_chance(graph: Graph, firsts: Array, members: Members) -> Array:
+    first = graph.slot_of(members.variants[0])
+    neighbours = _neighbours(graph, first)
     degree = neighbours.sum()
 
     def pick(i: Array, chance: Array) -> Array:
         linked = (neighbours & (graph.variants == members.variants[i])).any()
         return jnp.where(linked, chance / (degree - i + 1), 0)
 
-    return lax.fori_loop(1, members.size, pick, 1 / (graph.size * jnp.minimum(degree + 1.0, MAX_SET)))
+    return lax.fori_loop(1, members.size, pick, firsts[first] / firsts.sum() / jnp.minimum(degree + 1, MAX_SET))
 
 
 def _anchors(graph: Graph, proposal: Proposal, members: Members, place: Array) -> Array:

@@ -63,6 +63,7 @@ class Proposal(NamedTuple):
     codes: Array  # sorted sequences of families
     sequences: Table  # their weights, in a row for each first family
     affinity: Array  # (family, family): how likely their variants are to be linked
+    unrest: Array  # (family,): how much its variants need to be offered a death
 
     def draw_set(self, first: Array, u: Array) -> Members:
         """A set that starts in the family `first`, or anywhere if that is -1. `u` has MAX_SET + 1 uniforms."""
@@ -99,6 +100,14 @@ class Proposal(NamedTuple):
             other = graph.variants[slot]
             nearby = jnp.abs(other - variant) <= NEARBY
             return weights.at[slot].set(row[self.family[other]] + 0.5 * nearby + 0.25 / graph.size)
+
+        return lax.fori_loop(0, graph.size, weigh, jnp.zeros(len(graph.variants)))
+
+    def unrests(self, graph: Graph) -> Array:
+        """(slot,): a positive weight for taking each occupied slot's variant out."""
+
+        def weigh(slot: Array, weights: Array) -> Array:
+            return weights.at[slot].set(self.unrest[self.family[graph.variants[slot]]])
 
         return lax.fori_loop(0, graph.size, weigh, jnp.zeros(len(graph.variants)))
 

@@ -6,6 +6,7 @@ genotype.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,12 +15,12 @@ import numpy as np
 from jax import Array, lax
 
 from epibeam.data import bits
-from epibeam.data.panel import Panel
+from epibeam.data.panel import BLOCK, Panel
 from epibeam.runtime import bucket, native, on_all_cores, padded, repeat, when
 
 TILE = 256  # variants scored side by side
-BLOCK = 8  # words summed in registers
 MASKS = 1024  # genotype cells in one kernel call
+TWIN, TWIN_REACH = 0.05, 32  # a twin differs in this share of each genotype's carriers, this many variants on
 CELL_COST = (0.0, -0.35, 1.8, 2.7, 3.5)  # nats for an occupied cell, by the size of the set
 
 
@@ -32,7 +33,6 @@ class Tiles(NamedTuple):
     bounds: Array  # (stratum, state + 1), in blocks
     sizes: Array  # (stratum, state)
     n_strata: Array
-    n_tiles: Array
 
 
 class Hits(NamedTuple):
@@ -43,74 +43,80 @@ class Hits(NamedTuple):
 
 
 class Scanner:
-    """`single` is each variant's screen; `extend` finds the best variants to add to given sets."""
+    """`single` is each variant's screen; `extend` finds the best variants to add to given sets.
+
+    `tags` leaves out each variant that all but repeats a neighbour. They come first in the tiles.
+    """
 
     def __init__(self, panel: Panel, log_odds: np.ndarray) -> None:
-        n_variants, n_strata = len(log_odds), int(panel.n_strata)
-        words, self.sizes = np.asarray(panel.bounds)[:n_strata], np.asarray(panel.sizes)[:n_strata]
-        blocks = np.append(0, np.cumsum(-(-np.diff(words) // BLOCK)))
-        self.bounds = blocks[np.arange(n_strata)[:, None] * panel.n_states + np.arange(panel.n_states + 1)]
+        n_variants, n_strata, n_blocks = len(log_odds), int(panel.n_strata), panel.packed.shape[1]
+        self.bounds, self.sizes = np.asarray(panel.bounds)[:n_strata], np.asarray(panel.sizes)[:n_strata]
         self.log_odds = log_odds
         self.table_cost = np.log(np.maximum(self.sizes.prod(axis=1) / self.sizes.sum(axis=1), 1)).sum() + 1
 
-        n_tiles, n_blocks = -(-n_variants // TILE), bucket(int(blocks[-1]), 8)
-        seat = np.repeat(self.bounds[:, :-1] * BLOCK - words[:, :-1], np.diff(words).ravel())
-        seat += np.arange(len(seat))
-        self.planes = np.zeros((bucket(n_tiles, 64), n_blocks, 2, BLOCK, TILE), np.uint64)
-        margins = np.zeros((len(self.planes), bucket(n_strata, 1), panel.n_states, 2, TILE), np.float32)
-        self.single, self.imputed = np.zeros((2, n_variants))
-        for tile in range(n_tiles):
-            rows = slice(tile * TILE, min((tile + 1) * TILE, n_variants))
-            masks = np.zeros((rows.stop - rows.start, 3, n_blocks * BLOCK), np.uint64)
-            masks[..., seat] = bits.indicators(np.asarray(panel.packed)[rows, :, : len(seat)])
+        rare = np.empty((n_variants, 2, n_blocks * BLOCK), np.uint64)
+        margins = np.empty((n_variants, 2, *self.sizes.shape), np.float32)
+        self.single = log_odds.copy()
+        for rows in bits.chunks(n_variants, panel.n_seats):
+            masks = bits.indicators(np.asarray(panel.packed)[rows].swapaxes(1, 2)).reshape(-1, 3, rare.shape[2])
             counts = self._count(masks)
-            rarer = np.argsort(counts.sum(axis=(2, 3)), axis=1)[:, :2]
-            pick = np.arange(len(masks))[:, None], rarer
-            self.single[rows] = self._screen(counts, 1) + log_odds[rows]
-            self.imputed[rows] = self._screen(self._completed(counts[pick]), 1) + log_odds[rows]
-            self.planes[tile, ..., : len(masks)] = masks[pick].reshape(-1, 2, n_blocks, BLOCK).transpose(2, 1, 3, 0)
-            margins[tile, :n_strata, ..., : len(masks)] = counts[pick].transpose(2, 3, 1, 0)
-        offset = padded(log_odds - np.maximum(self.imputed, 0), len(self.planes) * TILE, fill=-np.inf)
+            rarer = np.arange(len(masks))[:, None], np.sort(np.argsort(counts.sum(axis=(2, 3)))[:, :2])
+            rare[rows], margins[rows] = masks[rarer], counts[rarer]
+            self.single[rows] += self._screen(counts, 1)
+        self.imputed = self._screen(self._completed(margins), 1) + log_odds
+
+        twin = _twins(rare, margins.sum(axis=(2, 3)))
+        self.tags, self.order = np.flatnonzero(~twin), np.argsort(twin, kind="stable")
+        self.place = np.argsort(self.order)
+
+        def tiled(array: np.ndarray, fill: float = 0) -> np.ndarray:
+            tiles = np.full((-(-len(panel.packed) // TILE), *array.shape[1:], TILE), fill, array.dtype)
+            for tile, start in enumerate(range(0, n_variants, TILE)):
+                lanes = self.order[start : start + TILE]
+                tiles[tile, ..., : len(lanes)] = np.moveaxis(array[lanes], 0, -1)
+            return tiles
+
+        strata = bucket(n_strata, 1)
         self.tiles = jax.device_put(
             Tiles(
-                self.planes,
-                margins,
-                offset.reshape(-1, TILE).astype(np.float32),
-                padded(self.bounds, margins.shape[1]),
-                padded(self.sizes, margins.shape[1]).astype(np.float32),
+                tiled(rare.reshape(n_variants, 2, n_blocks, BLOCK).swapaxes(1, 2)),
+                tiled(padded(np.moveaxis(margins, 1, 3), n_variants, strata)),
+                tiled((log_odds - np.maximum(self.imputed, 0)).astype(np.float32), -np.inf),
+                padded(self.bounds, strata),
+                padded(self.sizes, strata).astype(np.float32),
                 np.int64(n_strata),
-                np.int64(n_tiles),
             )
         )
 
-    def extend(self, sets: np.ndarray, *, keep: int, later_only: bool = False) -> Hits:
+    def extend(self, sets: np.ndarray, *, keep: int, later_tags: bool = False) -> Hits:
         """For each row of (row, k) variants, the `keep` others that gain most by joining it.
 
-        With `later_only`, only variants after the row's last are tried, so that each set is seen once.
+        With `later_tags`, only the tags after the row's last are tried, so that each set is seen once.
         """
         step = MASKS // 3 ** sets.shape[1]
-        jobs = [sets[start : start + step] for start in range(0, len(sets), step)]
-        parts = on_all_cores(lambda job: self._extend(job, keep, later_only), jobs)
-        return Hits(*map(np.concatenate, zip(*parts, strict=True)))
+        first, *jobs = (sets[start : start + step] for start in range(0, len(sets), step))
+        run = partial(self._extend, keep=keep, later_tags=later_tags)
+        return Hits(*map(np.concatenate, zip(run(first), *on_all_cores(run, jobs), strict=True)))
 
-    def _extend(self, sets: np.ndarray, keep: int, later_only: bool) -> Hits:
+    def _extend(self, sets: np.ndarray, keep: int, later_tags: bool) -> Hits:
         n_rows, k = sets.shape
         masks = self._cells(sets)
         counts = self._completed(self._count(masks[:, :-1]))
-        after = sets.max(axis=1) if later_only else np.full(n_rows, -1)
+        after = self.place[sets].max(axis=1) if later_tags else np.full(n_rows, -1)
         best, where = jax.device_get(
             _best_by_lane(
                 self.tiles,
                 padded(masks.reshape(n_rows * 3**k, -1, BLOCK), MASKS),
                 padded(counts.reshape(-1, *self.sizes.shape).astype(np.float32), MASKS, len(self.tiles.sizes)),
                 padded(after.astype(np.int32), MASKS // 3),
+                -(-len(self.tags if later_tags else self.order) // TILE),
                 n_rows,
                 3**k,
                 np.float32(CELL_COST[k + 1]),
             )
         )
         pick = np.arange(n_rows)[:, None], np.argpartition(-best[:n_rows], keep, axis=1)[:, :keep]
-        best, where = best[pick], where[pick]
+        best, where = best[pick], self.order.take(where[pick], mode="clip")
         row, column = np.nonzero(np.isfinite(best) & (where[..., None] != sets[:, None]).all(axis=2))
         joined, prior = where[row, column], self.log_odds[sets].sum(axis=1)
         own = self._screen(counts, k) + prior
@@ -122,8 +128,8 @@ class Scanner:
     def _cells(self, sets: np.ndarray) -> np.ndarray:
         """(row, cell, word): the people in each cell. The last cell also holds the padding."""
         cells = np.full((len(sets), 1, 1), ~np.uint64(0))
-        for variants in sets.T:
-            rare = self.planes[variants // TILE, ..., variants % TILE].swapaxes(1, 2).reshape(len(sets), 2, -1)
+        for tile, lane in zip(*np.divmod(self.place[sets.T], TILE), strict=True):
+            rare = np.asarray(self.tiles.planes)[tile, ..., lane].swapaxes(1, 2).reshape(len(sets), 2, -1)
             genotypes = np.concatenate([rare, ~(rare[:, :1] | rare[:, 1:])], axis=1)
             cells = (cells[:, :, None] & genotypes[:, None]).reshape(len(sets), -1, rare.shape[2])
         return cells
@@ -145,6 +151,19 @@ class Scanner:
         return terms.sum(axis=(1, 2)) - self.table_cost
 
 
+def _twins(rare: np.ndarray, carriers: np.ndarray) -> np.ndarray:
+    """Whether both of a variant's rarer genotypes nearly match those of a recent variant that is no twin."""
+    near = np.zeros((len(rare), TWIN_REACH), bool)
+    for back in range(1, min(TWIN_REACH, len(rare))):
+        later = back + np.flatnonzero((abs(carriers[back:] - carriers[:-back]) <= TWIN * carriers[back:]).all(1))
+        differences = np.bitwise_count(rare[later] ^ rare[later - back]).sum(axis=2)
+        near[later, back] = (differences <= TWIN * carriers[later]).all(axis=1)
+    twin = [False] * len(rare)
+    for variant, back in np.argwhere(near).tolist():
+        twin[variant] = twin[variant] or not twin[variant - back]
+    return np.array(twin)
+
+
 def _cell_term(counts: Sequence[Any], shares: Sequence[Any], cost: Any, xp: Any) -> Any:
     """A cell's χ²/2 less its cost, from its count in each state and the states' shares of the stratum."""
     people = sum(counts[1:], counts[0])
@@ -155,7 +174,7 @@ def _cell_term(counts: Sequence[Any], shares: Sequence[Any], cost: Any, xp: Any)
 
 @native
 def _best_by_lane(
-    tiles: Tiles, masks: Array, counts: Array, after: Array, n_rows: Array, n_cells: Array, cost: Array
+    tiles: Tiles, masks: Array, counts: Array, after: Array, n_tiles: Array, n_rows: Array, n_cells: Array, cost: Array
 ) -> tuple[Array, Array]:
     """(row, lane): the best value of the row's set joined by a variant in that lane, and the variant."""
     states = range(tiles.sizes.shape[1])
@@ -172,11 +191,11 @@ def _best_by_lane(
             def add_cell(cell: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
                 def add_block(block: Array, count: Array) -> Array:
                     planes, mask = tiles.planes[tile, block], masks[cell, block]
-                    return count + sum(lax.population_count(planes[:, w] & mask[w]) for w in range(BLOCK))
+                    return count + jnp.int32(sum(lax.population_count(planes[:, w] & mask[w]) for w in range(BLOCK)))
 
-                zero = jnp.zeros((2, TILE), jnp.uint64)
+                zero = jnp.zeros((2, TILE), jnp.int32)
                 rare = [lax.fori_loop(bounds[s], bounds[s + 1], add_block, zero) for s in states]
-                rare = [n.astype(jnp.int32).astype(jnp.float32) for n in rare]
+                rare = [n.astype(jnp.float32) for n in rare]
                 return carry[0] + terms(cell, rare), [carry[1][s] - rare[s] for s in states]
 
             last = (row + 1) * n_cells - 1  # its counts are what the other cells leave of the margins
@@ -185,17 +204,18 @@ def _best_by_lane(
 
         return lax.fori_loop(0, tiles.n_strata, add_stratum, tiles.offset[tile])
 
-    best = jax.new_ref(jnp.full((len(after), TILE), -jnp.inf, jnp.float32))
-    where = jax.new_ref(jnp.zeros((len(after), TILE), jnp.int32))
+    best = jax.new_ref(jnp.full((len(after), TILE), np.iinfo(np.int64).min))
 
     def visit(tile: Array, row: Array) -> None:
         def update() -> None:
             variants = jnp.int32(tile * TILE) + jnp.arange(TILE, dtype=jnp.int32)
-            values = value(tile, row)
-            better = (values > best[row]) & (variants > after[row])
-            best[row], where[row] = jnp.where(better, values, best[row]), jnp.where(better, variants, where[row])
+            values = jnp.where(variants > after[row], value(tile, row), -jnp.inf)
+            # The variant rides in the low half of an integer that sorts as the float does.
+            order = lax.bitcast_convert_type(values, jnp.int32).astype(jnp.int64)
+            best[row] = jnp.maximum(best[row], jnp.where(order < 0, order ^ 0x7FFFFFFF, order) << 32 | variants)
 
         when((tile + 1) * TILE - 1 > after[row], update)
 
-    repeat(0, tiles.n_tiles, lambda tile: repeat(0, n_rows, lambda row: visit(tile, row)))
-    return best[...], where[...]
+    repeat(0, n_tiles, lambda tile: repeat(0, n_rows, lambda row: visit(tile, row)))
+    order = (best[...] >> 32).astype(jnp.int32)
+    return lax.bitcast_convert_type(jnp.where(order < 0, order ^ 0x7FFFFFFF, order), jnp.float32), best[...].astype(jnp.int32)

@@ -27,17 +27,17 @@ class Search:
         self.screens: dict[Variants, float] = {}
         self.extended: set[Variants] = set()
 
-        n = len(log_odds)
-        if comb(n, 2) <= PAIR_BUDGET:
-            self._scan(np.arange(n)[:, None], keep=2, later_only=True)
+        tags, n = self.scanner.tags, len(log_odds)
+        if comb(len(tags), 2) <= PAIR_BUDGET:
+            self._scan(tags[:, None], keep=2, later_tags=True)
             pairs = 1.0
         else:
-            leading = np.argsort(-self.single)[: PAIR_BUDGET // n]
+            leading = tags[np.argsort(-self.single[tags])[: PAIR_BUDGET // n]]
             self._scan(leading[:, None], keep=2)
-            pairs = 1 - comb(n - len(leading), 2) / comb(n, 2)
-        triples = comb(n, 3) <= TRIPLE_BUDGET
-        if triples and n > 2:
-            self._scan(np.column_stack(np.triu_indices(n - 1, 1)), keep=2, later_only=True)
+            pairs = 1 - comb(len(tags) - len(leading), 2) / comb(len(tags), 2)
+        triples = comb(len(tags), 3) <= TRIPLE_BUDGET
+        if triples and len(tags) > 2:
+            self._scan(tags[np.column_stack(np.triu_indices(len(tags) - 1, 1))], keep=2, later_tags=True)
         self.coverage = {"share_of_pairs": pairs, "all_triples": triples}
 
     def extend(self, sets: Iterable[Variants], limit: int) -> None:
@@ -64,8 +64,8 @@ class Search:
         gains |= {(int(v),): self.single[v] for v in np.argsort(-self.single)[:KEPT]}
         return {members: gain for members, gain in gains.items() if gain > HOPELESS}
 
-    def _scan(self, sets: np.ndarray, *, keep: int, later_only: bool = False) -> None:
-        hits = self.scanner.extend(sets, keep=keep, later_only=later_only)
+    def _scan(self, sets: np.ndarray, *, keep: int, later_tags: bool = False) -> None:
+        hits = self.scanner.extend(sets, keep=keep, later_tags=later_tags)
         top = np.argsort(-hits.gain)[:KEPT]
         top = top[hits.gain[top] > HOPELESS]
         self._record(hits.sets[top], hits.screen[top])

@@ -1,0 +1,5 @@
+"""Simulated studies."""
+
+from epibeam.simulate.planted import planted_study
+
+__all__ = ["planted_study"]

@@ -1,0 +1,3 @@
+from epibeam.cli import main
+
+raise SystemExit(main())

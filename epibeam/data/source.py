@@ -1,0 +1,15 @@
+"""What every genotype reader gives."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epibeam.data.phenotypes import Column, People
+
+
+class Source(NamedTuple):
+    packed: np.ndarray
+    labels: dict[str, Any]  # `variants`, and `chrom` and `pos` where the format has them
+    people: People | None
+    trait: Column | None
+    strata: Column | None = None

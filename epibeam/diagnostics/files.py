@@ -1,0 +1,41 @@
+"""A fit's files."""
+
+import json
+from os import PathLike
+from pathlib import Path
+
+import networkx as nx
+import pandas as pd
+
+from epibeam.diagnostics import summaries
+from epibeam.diagnostics.export import InferenceData, as_tree
+from epibeam.staging import staged
+
+FORMULA = r"^(?=[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
+
+
+def save(idata: InferenceData, out: str | PathLike[str]) -> None:
+    """Write the tables, `posterior.nc`, `graph.graphml` and `run.json` into a folder, all or none."""
+    with staged(Path(out)) as folder:
+        write(idata, folder, {})
+
+
+def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> None:
+    """`options` are the command's, which `run.json` lists beside those of `fit`."""
+    _write_table(summaries.variant_table(idata), folder / "variants.tsv")
+    _write_table(summaries.pair_table(idata), folder / "pairs.tsv")
+    _write_table(summaries.locus_table(idata), folder / "loci.tsv")
+    nx.write_graphml(summaries.consensus_graph(idata), folder / "graph.graphml")
+    tree = as_tree(idata)
+    encoding = {"/graphs": {name: {"zlib": True, "complevel": 1} for name in ("member", "links")}}
+    # Through memory, so that a full disk raises OSError and does not crash HDF5.
+    (folder / "posterior.nc").write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+    record = summaries.run_record(idata)
+    record["options"] = options | record["options"]
+    (folder / "run.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    text = table.select_dtypes(exclude="number")
+    safe = table.assign(**{name: text[name].astype(str).str.replace(FORMULA, "'", regex=True) for name in text})
+    safe.to_csv(path, sep="\t", index=False, float_format="%.6g", na_rep="NaN", lineterminator="\n")

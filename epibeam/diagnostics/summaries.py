@@ -1,0 +1,82 @@
+"""Tables and graphs from a fit."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from epibeam.diagnostics.export import InferenceData, as_tree, indicator_traces
+from epibeam.errors import InputError
+from epibeam.graphs.graph import EMPTY, to_networkx
+from epibeam.inference.draws import Draws
+
+
+def variant_table(idata: InferenceData) -> pd.DataFrame:
+    """A row for every variant, in the study's order. `locus` is 0 outside the listed loci."""
+    variants = _group(idata, "variants")
+    names = ["chrom", "pos", *variants.data_vars]
+    return pd.DataFrame({"id": variants["variant"].to_numpy()} | {n: variants[n].to_numpy() for n in names})
+
+
+def pair_table(idata: InferenceData) -> pd.DataFrame:
+    """The pairs that are together with a chance above 0.01, most probable first."""
+    return _group(idata, "pairs").to_dataframe().reset_index(drop=True)
+
+
+def locus_table(idata: InferenceData) -> pd.DataFrame:
+    """A row for each independent signal, most probable first. `snps` is its 95% credible set."""
+    return _group(idata, "loci").to_dataframe().reset_index(drop=True)
+
+
+def run_record(idata: InferenceData) -> dict[str, Any]:
+    """The version, options, seed, counts, timings and the verdict on convergence, as in `run.json`."""
+    return json.loads(idata["posterior"].attrs["run"])
+
+
+def traces(idata: InferenceData, variants: Sequence[str]) -> xr.DataArray:
+    """(chain, draw, variant) indicators for any variants, also those that `idata.posterior` leaves out."""
+    table = _group(idata, "variants")
+    index = table.indexes["variant"].get_indexer(list(variants))
+    if (index < 0).any():
+        raise InputError(f"the study has no variant {list(variants)[index.argmin()]!r}")
+    return indicator_traces(_group(idata, "graphs"), table, index)
+
+
+def draw_graph(idata: InferenceData, *, chain: int, draw: int) -> nx.Graph:
+    """One draw: a node for each associated variant, and an edge with its `kind` for each pair together."""
+    graphs = _group(idata, "graphs").sel(chain=chain, draw=draw)
+    members = graphs["member"].to_numpy()
+    used = members != EMPTY
+    ids = [str(name) for name in idata["variants"]["variant"].to_numpy()[members[used]]]
+    links = graphs["links"].to_numpy()[np.ix_(used, used)]
+    return to_networkx(ids, links, graphs.attrs["roles"].split(), graphs.attrs["kinds"].split())
+
+
+def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph:
+    """The loci, and the pairs of loci that are together, whose chance reaches the threshold.
+
+    Nodes are loci because LD splits one signal's probability among variants. Each is named after its lead,
+    and carries its row of `locus_table`. An edge's `p_pair` is the chance that a variant of one locus is
+    together with a variant of the other.
+    """
+    loci = locus_table(idata)
+    graph: nx.Graph = nx.Graph()
+    graph.add_nodes_from((row["lead"], row) for row in loci[loci["pip"] >= threshold].to_dict("records"))
+
+    graphs = _group(idata, "graphs")
+    member = graphs["member"].to_numpy()
+    locus = np.where(member == EMPTY, EMPTY, idata["variants"]["locus"].to_numpy()[member])
+    pairs, p_pair = Draws(locus, graphs["links"].to_numpy(), np.zeros(member.shape[:2])).pair_frequencies()
+    leads = dict(zip(loci["locus"], loci["lead"], strict=True))
+    for (one, other), chance in zip(pairs, p_pair.tolist(), strict=True):
+        if one > 0 and chance >= threshold:
+            graph.add_edge(leads[one], leads[other], p_pair=chance)
+    return graph
+
+
+def _group(idata: InferenceData, name: str) -> xr.Dataset:
+    return as_tree(idata)[name].to_dataset()
