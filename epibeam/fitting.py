@@ -23,7 +23,7 @@ from epibeam.models.published import beam3
 from epibeam.runtime import jax_settings
 
 FIRST_DRAWS, MOST_DRAWS = 400, 2000  # for each chain, in one attempt
-ATTEMPTS = 3
+SLOWER = 4
 LIMITS = {"chains": (1, 64), "draws": (8, 1_000_000), "seed": (0, 2**63 - 1)}
 
 
@@ -70,6 +70,7 @@ def fit(
             kept, verdict = (kept, _judge(sampler, kept)) if kept else _until_converged(sampler)
         loci = verdict.loci or find_loci(study, sampler.panel, kept)
 
+    faults = verdict.faults + convergence.limit_faults(kept.at_limit.mean())
     record = {
         "format": FORMAT,
         "version": __version__,
@@ -78,9 +79,10 @@ def fit(
         "seed": int(seed),
         "qc": study.counts(),
         "notes": list(study.notes),
-        "converged": not verdict.faults,
+        "converged": not faults,
         "stopped": "draws" if draws else "cap" if verdict.faults else "converged",
-        "faults": verdict.faults,
+        "faults": faults,
+        "share_at_limit": float(kept.at_limit.mean()),
         "mixing": verdict.mixing,
         "draws": kept.shape[1],
         "steps_per_draw": sampler.thin,
@@ -100,16 +102,16 @@ def check_options(**options: Any) -> None:
 
 def _until_converged(sampler: Chains) -> tuple[Draws, Verdict]:
     """Lengthen the run. If that is not enough, treat it as warm-up, and start one with draws further apart."""
-    for attempt in range(1, ATTEMPTS + 1):
-        kept = sampler.sample(FIRST_DRAWS)
-        while (verdict := _judge(sampler, kept)).faults and kept.shape[1] < MOST_DRAWS:
-            more = min(kept.shape[1] // 3, MOST_DRAWS - kept.shape[1])
-            kept = Draws.join([kept, sampler.sample(more)], axis=1)
-        if not verdict.faults or attempt == ATTEMPTS:
-            break
+    while True:
+        before, kept = sampler.spent, sampler.sample(FIRST_DRAWS)
+        while (verdict := _judge(sampler, kept)).faults and sampler.spent < 1:
+            if kept.shape[1] >= MOST_DRAWS and sampler.spent + SLOWER * (sampler.spent - before) < 1:
+                break
+            kept = Draws.join([kept, sampler.sample(kept.shape[1] // 3)], axis=1)
+        else:
+            return kept, verdict
         sampler.adapt(kept)
-        sampler.thin *= 4
-    return kept, verdict
+        sampler.thin *= SLOWER
 
 
 def _judge(sampler: Chains, draws: Draws) -> Verdict:

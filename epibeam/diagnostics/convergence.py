@@ -9,6 +9,7 @@ from scipy import sparse
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_LOCUS_MCSE = 0.025
+MAX_AT_LIMIT = 0.05
 BATCHES = 8  # in each chain
 
 
@@ -66,6 +67,12 @@ def mixing_faults(name: str, measures: dict[str, float | None]) -> list[str]:
         return []
     faults = [] if r_hat <= MAX_R_HAT else [f"R-hat of {name} is {r_hat:.3f}, above {MAX_R_HAT}"]
     return faults + ([] if ess >= MIN_ESS else [f"ESS of {name} is {ess:.0f}, below {MIN_ESS}"])
+
+
+def limit_faults(share: float) -> list[str]:
+    if share <= MAX_AT_LIMIT:
+        return []
+    return [f"{share:.0%} of draws hold as many strongly dependent variants as the structure's group_size allows"]
 
 
 def locus_faults(leads: np.ndarray, mcse: np.ndarray) -> list[str]:

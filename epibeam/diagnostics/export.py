@@ -14,7 +14,7 @@ from epibeam.diagnostics.convergence import estimate
 from epibeam.diagnostics.loci import Loci
 from epibeam.errors import InputError
 from epibeam.graphs.structure import Structure
-from epibeam.inference.draws import Draws
+from epibeam.inference.draws import Draws, pair_frequencies
 
 InferenceData = Any  # arviz.InferenceData under ArviZ 0.23, and xarray.DataTree under 1.x
 
@@ -32,7 +32,7 @@ def export(study: Study, structure: Structure, draws: Draws, loci: Loci, record:
     columns |= {"r_hat": found.r_hat, "ess": found.ess, "locus": loci.of_variant}
     variants = xr.Dataset({name: ("variant", v) for name, v in columns.items()}, study.dataset["variant"].coords)
 
-    pairs, p_pair = draws.pair_frequencies()
+    pairs, p_pair = pair_frequencies(draws.variants, draws.links)
     best = np.argsort(-p_pair, kind="stable")[: (p_pair > LISTED_PAIR).sum()]
     ids = study.variants[pairs[best]]
     pair_table = pd.DataFrame({"id1": ids[:, 0], "id2": ids[:, 1], "p_pair": p_pair[best]})

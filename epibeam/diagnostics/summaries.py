@@ -12,7 +12,7 @@ import xarray as xr
 from epibeam.diagnostics.export import InferenceData, as_tree, indicator_traces
 from epibeam.errors import InputError
 from epibeam.graphs.graph import EMPTY, to_networkx
-from epibeam.inference.draws import Draws
+from epibeam.inference.draws import pair_frequencies
 
 
 def variant_table(idata: InferenceData) -> pd.DataFrame:
@@ -70,7 +70,7 @@ def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph
     graphs = _group(idata, "graphs")
     member = graphs["member"].to_numpy()
     locus = np.where(member == EMPTY, EMPTY, idata["variants"]["locus"].to_numpy()[member])
-    pairs, p_pair = Draws(locus, graphs["links"].to_numpy(), np.zeros(member.shape[:2])).pair_frequencies()
+    pairs, p_pair = pair_frequencies(locus, graphs["links"].to_numpy())
     leads = dict(zip(loci["locus"], loci["lead"], strict=True))
     for (one, other), chance in zip(pairs, p_pair.tolist(), strict=True):
         if one > 0 and chance >= threshold:

@@ -2,7 +2,8 @@
 
 The variants are split into groups that are nearly independent. Each group is summed exactly, as a
 polynomial, because the prior couples groups through the total number of cliques. Links between groups then
-enter to first order. docs/models.md gives the measured error.
+enter to first order. That is safe only for weak links between single variants, so a graph whose other links
+do not fit in the groups is given no weight: chains would seek out the errors. docs/models.md has the figures.
 """
 
 from collections.abc import Callable
@@ -15,12 +16,14 @@ from jax import Array, lax
 
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import NULL, Memo, SetScores
+from epibeam.graphs.structure import Total
 from epibeam.runtime import repeat
 
 CLIQUE, EDGE = 1, 2
 NEGLIGIBLE = np.log(1e-5)  # a link that adds less than this share of the sum is left out
 LOG_ZERO = -1e200  # finite, so that the difference of two is not NaN
-TOGETHER = 1e9  # outranks any log score
+STRONG = 50.0  # nats; about the price of a three-way table, so beyond it larger cliques start to matter
+TIER = 1e9  # outranks any log score: weak links come last, then a graph's plain edges, and binding links first
 
 
 class ForestWeights(NamedTuple):
@@ -39,14 +42,17 @@ class NullSum:
         self.group_sum = GroupSum(weights, group_size)
         self.groups = Memo(1 << 12, group_size + 1)
         self.single = jax.new_ref(jnp.zeros(capacity))
+        self.in_clique = jax.new_ref(jnp.zeros(capacity, bool))
         pairs = capacity * (capacity - 1) // 2 + 1
         self.first, self.second = (jax.new_ref(jnp.zeros(pairs, int)) for _ in range(2))
         self.gain, self.rank = (jax.new_ref(jnp.zeros(pairs)) for _ in range(2))
 
-    def __call__(self, graph: Graph, scores: SetScores) -> Array:
+    def __call__(self, graph: Graph, scores: SetScores) -> Total:
         n_links = self._list_links(graph, scores)
-        group = self._form_groups(graph, n_links)
-        return self._within(graph, scores, group) + self._between(group, n_links)
+        group, full = self._form_groups(graph, n_links)
+        fits = (self._strongest(n_links, group, lambda n, a, b: self.rank[n])[0] < 1.5 * TIER)
+        within = self._within(graph, scores, jnp.where(fits & (graph.variants >= 0), group, -1))
+        return Total(jnp.where(fits, within + self._between(group, n_links * fits), jnp.inf), full)
 
     def _list_links(self, graph: Graph, scores: SetScores) -> Array:
         """Record each pair's gain: the log share that an edge or a clique of the two adds to the sum."""
@@ -55,6 +61,8 @@ class NullSum:
         prior = jnp.logaddexp(edge, merged)
 
         def row(i: Array, n: Array) -> Array:
+            self.in_clique[i] = (graph.links[i] == CLIQUE).sum() > 1
+
             def pair(offset: Array, n: Array) -> Array:
                 j = i - offset
                 score = scores.of_pair(i, j)[NULL]
@@ -62,15 +70,16 @@ class NullSum:
                 gain = score - self.single[i] - self.single[j] + prior
                 kind = graph.links[i, j]
                 self.first[n], self.second[n], self.gain[n] = i, j, gain
-                self.rank[n] = gain + TOGETHER * ((kind == EDGE) + 2.0 * (kind == CLIQUE))
+                binding = (gain > STRONG) | (kind > 0) & (self.in_clique[i] | self.in_clique[j])
+                self.rank[n] = gain + TIER * jnp.where(binding, 2, kind > 0)
                 return n + ((j < i) & ((kind > 0) | (gain > jnp.minimum(NEGLIGIBLE, self.log_dependence))))
 
             return lax.fori_loop(0, i + 1, pair, n)
 
         return lax.fori_loop(0, graph.size, row, jnp.int64(0))
 
-    def _strongest(self, n_links: Array, label: Array, merit: Callable[..., Array]) -> tuple[Array, Array]:
-        """The two labels that the link of greatest merit would merge; -1 when none has merit."""
+    def _strongest(self, n_links: Array, label: Array, merit: Callable[..., Array]) -> tuple[Array, Array, Array]:
+        """The greatest merit of a link between two labels, and those labels; -1 when none has merit."""
 
         def compare(n: Array, best: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             a, b = label[self.first[n]], label[self.second[n]]
@@ -78,30 +87,32 @@ class NullSum:
             better = (a != b) & (value > best[0])
             return jnp.where(better, value, best[0]), jnp.where(better, a, best[1]), jnp.where(better, b, best[2])
 
-        return lax.fori_loop(0, n_links, compare, (-jnp.inf, jnp.int32(-1), jnp.int32(-1)))[1:]
+        return lax.fori_loop(0, n_links, compare, (-jnp.inf, jnp.int32(-1), jnp.int32(-1)))
 
-    def _form_groups(self, graph: Graph, n_links: Array) -> Array:
-        """Label each slot with a slot of its group, merging along the strongest links while groups fit."""
+    def _form_groups(self, graph: Graph, n_links: Array) -> tuple[Array, Array]:
+        """Label each slot's group, merging by rank while groups fit; and whether binding links filled one."""
 
-        def merge(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            label, size, _ = carry
+        def merge(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+            label, size, full, _ = carry
 
             def merit(n: Array, a: Array, b: Array) -> Array:
                 wanted = (self.rank[n] > self.log_dependence) & (size[a] + size[b] <= self.group_size)
                 return jnp.where(wanted, self.rank[n], -jnp.inf)
 
-            a, b = self._strongest(n_links, label, merit)
-            return jnp.where(label == b, a, label), size + jnp.where(graph.slots == a, size[b], 0), a >= 0
+            rank, a, b = self._strongest(n_links, label, merit)
+            full |= (rank > 1.5 * TIER) & (size[a] + size[b] == self.group_size)
+            return jnp.where(label == b, a, label), size + jnp.where(graph.slots == a, size[b], 0), full, a >= 0
 
-        start = (graph.slots, jnp.ones_like(graph.slots), n_links > 0)
-        return lax.while_loop(lambda carry: carry[2], merge, start)[0]
+        start = (graph.slots, jnp.ones_like(graph.slots), jnp.bool(False), n_links > 0)
+        label, _, full, _ = lax.while_loop(lambda carry: carry[3], merge, start)
+        return label, full
 
     def _between(self, group: Array, n_links: Array) -> Array:
         """Join the groups, strongest link first. Each join adds at most one link, so no cycle is counted."""
 
         def join(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             label, total, _ = carry
-            a, b = self._strongest(n_links, label, lambda n, a, b: self.gain[n])
+            _, a, b = self._strongest(n_links, label, lambda n, a, b: self.gain[n])
 
             def add(n: Array, factor: Array) -> Array:
                 x, y = label[self.first[n]], label[self.second[n]]
@@ -127,7 +138,7 @@ class NullSum:
             product = lax.fori_loop(1, size, power, (factor[0] * product, _raised(product, 1)))[0]
             return jnp.where(members, -1, left), scale + factor[-1], product, degree + size - 1
 
-        start = (jnp.where(graph.variants >= 0, group, -1), 0.0, (graph.slots == 0).astype(float), jnp.int64(0))
+        start = (group, 0.0, (graph.slots == 0).astype(float), jnp.int64(0))
         _, scale, product, degree = lax.while_loop(lambda carry: carry[0].max() >= 0, multiply, start)
 
         def weigh(d: Array, total: Array) -> Array:

@@ -1,7 +1,7 @@
 """What a kernel needs to know about a kind of graph."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +13,15 @@ from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import SetScores
 
-Normaliser = Callable[[Graph, SetScores], Array]
+
+class Total(NamedTuple):
+    """A log value, and whether the graph stands at the limit of the graphs for which it can be computed."""
+
+    value: Array
+    at_limit: Array
+
+
+Normaliser = Callable[[Graph, SetScores], Total]
 
 
 class Rules(Protocol):

@@ -20,11 +20,15 @@ from epibeam.runtime import on_all_cores
 FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
 LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
+BUDGET, STEP_COST = 1e9, 100  # a chain's work, in genotype cells: counted, not timed, so that seeds repeat
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 
 
 class Chains:
-    """The host's side of sampling. Use it under `jax_settings`."""
+    """The host's side of sampling. Use it under `jax_settings`.
+
+    `spent` is the share of the budget of work that the chains have used.
+    """
 
     def __init__(self, study: Study, model: Model, n_chains: int, seed: int, progress: Callable[[int], object]) -> None:
         self.study, self.model, self.panel = study, model, Panel.of(study)
@@ -32,7 +36,7 @@ class Chains:
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants])
         self.random = np.random.default_rng(seed)
         self.graphs = [self._dispersed_start() for _ in range(n_chains)]
-        self.progress, self.thin = progress, LEAST_THIN
+        self.progress, self.thin, self.spent = progress, LEAST_THIN, 0.0
         self.adapt(None)
 
     def warm_up(self) -> None:
@@ -44,7 +48,7 @@ class Chains:
             self.adapt(late)
             self.thin = max(LEAST_THIN, int(STEPS_PER_VARIANT * late.size.mean()))
             levels, spread = late.log_posterior.mean(axis=1), late.log_posterior.std(axis=1).min()
-            if max(levels.max() - level, np.ptp(levels)) <= 1 + spread:
+            if max(levels.max() - level, np.ptp(levels)) <= 1 + spread or self.spent > 1 / 3:
                 break
             level = levels.max()
 
@@ -64,6 +68,8 @@ class Chains:
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
             parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
+            steps = count * self.thin * max(STEP_COST, parts[-1].size.mean() ** 2 / 3)
+            self.spent += (steps + np.mean([run.cells for run in runs])) / BUDGET
             self.progress(count)
         return Draws.join(parts, axis=1)
 
@@ -101,7 +107,7 @@ class Chains:
 
 def _trimmed(run: Run, n_draws: int) -> Draws:
     variants, links, sizes = (np.asarray(part)[None, :n_draws] for part in run.draws)
+    log_posterior, at_limit = (np.asarray(part)[None, :n_draws] for part in run.log_posterior)
     width = max(sizes.max(), 1)
     # The order of slots shows in the last digits, and ranks would magnify that.
-    log_posterior = np.asarray(run.log_posterior)[None, :n_draws].round(6)
-    return Draws(variants[..., :width], links[..., :width, :width], log_posterior)
+    return Draws(variants[..., :width], links[..., :width, :width], log_posterior.round(6), at_limit)

@@ -14,6 +14,7 @@ class Draws(NamedTuple):
     variants: np.ndarray  # (chain, draw, slot), EMPTY where unused
     links: np.ndarray  # (chain, draw, slot, slot)
     log_posterior: np.ndarray  # (chain, draw)
+    at_limit: np.ndarray  # (chain, draw): whether the structure can grow no further
 
     @classmethod
     def join(cls, parts: Sequence["Draws"], axis: int) -> "Draws":
@@ -23,6 +24,7 @@ class Draws(NamedTuple):
             np.concatenate([padded(p.variants, *p.shape, width, fill=EMPTY) for p in parts], axis),
             np.concatenate([padded(p.links, *p.shape, width, width) for p in parts], axis),
             np.concatenate([p.log_posterior for p in parts], axis),
+            np.concatenate([p.at_limit for p in parts], axis),
         )
 
     @property
@@ -33,22 +35,19 @@ class Draws(NamedTuple):
     def size(self) -> np.ndarray:
         return (self.variants != EMPTY).sum(axis=2)
 
-    @property
-    def together(self) -> np.ndarray:
-        return (self.links > 0) & ~np.eye(self.links.shape[2], dtype=bool)
-
     def indicators(self, n_variants: int, *, joint: bool = False) -> sparse.csc_array:
         """(chain × draw, variant): 1 where the variant is associated, or is so together with another."""
-        chosen = self.together.any(axis=3) if joint else self.variants != EMPTY
+        chosen = np.count_nonzero(self.links, axis=3) > 1 if joint else self.variants != EMPTY
         chain, draw, _ = np.nonzero(chosen)
         where = (chain * self.shape[1] + draw, self.variants[chosen])
         return sparse.csc_array((np.ones(len(draw)), where), shape=(self.log_posterior.size, n_variants))
 
-    def pair_frequencies(self) -> tuple[np.ndarray, np.ndarray]:
-        """The (pair, 2) variants that were ever together, the earlier one first, and how often."""
-        chain, draw, i, j = np.nonzero(self.together & (self.variants[..., None] < self.variants[..., None, :]))
-        codes = self.variants[chain, draw, i].astype(np.int64) << 32 | self.variants[chain, draw, j]
-        codes, pair = np.unique(codes, return_inverse=True)
-        once = np.unique((chain * self.shape[1] + draw) * len(codes) + pair)  # labels may repeat in a draw
-        counts = np.bincount(once % max(len(codes), 1))
-        return np.column_stack(np.divmod(codes, 1 << 32)), counts / self.log_posterior.size
+
+def pair_frequencies(labels: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (pair, 2) slot labels that were ever together, the smaller first, and in what share of the draws."""
+    chain, draw, i, j = np.nonzero((links > 0) & (labels[..., None] < labels[..., None, :]))
+    codes = labels[chain, draw, i].astype(np.int64) << 32 | labels[chain, draw, j]
+    codes, pair = np.unique(codes, return_inverse=True)
+    once = np.unique((chain * labels.shape[1] + draw) * len(codes) + pair)  # labels may repeat in a draw
+    counts = np.bincount(once % max(len(codes), 1))
+    return np.column_stack(np.divmod(codes, 1 << 32)), counts / labels[..., 0].size

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from epibeam.graphs.graph import Graph
+from epibeam.graphs.structure import Total
 from epibeam.inference import moves
 from epibeam.inference.proposal import Proposal
 from epibeam.models.model import LogPosterior, Target
@@ -23,21 +24,23 @@ class Run(NamedTuple):
 
     last: Graph
     draws: Graph
-    log_posterior: Array
+    log_posterior: Total
     tried: Array  # (move,), counting only steps that had something to propose
     accepted: Array
     largest: Array  # the greatest size at any step
+    cells: Array  # genotype cells counted
 
 
 @native
 def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draws: Array, thin: Array) -> Run:
     """Take `n_draws` draws, `thin` steps apart."""
     posterior = LogPosterior(target)
-    record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((MAX_DRAWS, *x.shape), x.dtype)), (graph, jnp.float64(0)))
+    nothing = Total(jnp.float64(-jnp.inf), jnp.bool(False))
+    record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((MAX_DRAWS, *x.shape), x.dtype)), (graph, nothing))
     tried, accepted = (jax.new_ref(jnp.zeros(len(MOVES), int)) for _ in range(2))
     thresholds = np.cumsum(list(MOVES.values()))[:-1]
 
-    def step(i: Array, state: tuple[Graph, Array, Array]) -> tuple[Graph, Array, Array]:
+    def step(i: Array, state: tuple[Graph, Total, Array]) -> tuple[Graph, Total, Array]:
         graph, log_p, largest = state
         u = jax.random.uniform(jax.random.fold_in(key, i), moves.NOISE)
         move = (u[2, -1] >= thresholds).sum()
@@ -45,9 +48,9 @@ def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draw
         branch = jnp.where(i == 0, len(branches) - 1, jnp.maximum(move - moves.RELINK, 0))
         new, ratio = lax.switch(branch, branches, u, graph, proposal, target.rules)
 
-        floor = log_p + jnp.log(u[3, -1] / ratio)
-        new_log_p = lax.cond(ratio > 0, lambda: posterior(new, floor), lambda: jnp.float64(-jnp.inf))
-        accept = new_log_p > floor
+        floor = log_p.value + jnp.log(u[3, -1] / ratio)
+        new_log_p = lax.cond(ratio > 0, lambda: posterior(new, floor), lambda: nothing)
+        accept = new_log_p.value > floor
         graph, log_p = lax.cond(accept, lambda: (new, new_log_p), lambda: (graph, log_p))
         tried[move] += (ratio > 0) & (i > 0)
         accepted[move] += accept & (i > 0)
@@ -60,8 +63,8 @@ def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draw
         return graph, log_p, jnp.maximum(largest, graph.size)
 
     # Step 0 only evaluates the starting graph, which spares compiling the posterior twice.
-    last, _, largest = lax.fori_loop(0, n_draws * thin + 1, step, (graph, -jnp.inf, graph.size))
-    return Run(last, *jax.tree.map(lambda ref: ref[...], (*record, tried, accepted)), largest)
+    last, _, largest = lax.fori_loop(0, n_draws * thin + 1, step, (graph, nothing, graph.size))
+    return Run(last, *jax.tree.map(lambda ref: ref[...], (*record, tried, accepted)), largest, posterior.cells[...])
 
 
 def _stay(u: Array, graph: Graph, *_: object) -> moves.Proposed:

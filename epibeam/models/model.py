@@ -1,7 +1,6 @@
 """A model is a declaration of parts. Bound to a study, it is a posterior that kernels can evaluate."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -14,7 +13,7 @@ from epibeam.data.study import Study
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import Memo, SetScores, set_keys
 from epibeam.graphs.priors import InclusionPrior
-from epibeam.graphs.structure import Rules, Structure, tabulated
+from epibeam.graphs.structure import Rules, Structure, Total, tabulated
 from epibeam.models.scores import Score, TableScore
 from epibeam.models.sets import set_score
 from epibeam.runtime import padded
@@ -62,10 +61,14 @@ class LogPosterior:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.memo = Memo(1 << 15, 2)
+        self.cells = jax.new_ref(jnp.int64(0))  # roughly how many it has counted
         self.normaliser = target.rules.normaliser(target.capacity)
 
     def scores(self, graph: Graph) -> SetScores:
-        compute = partial(set_score, self.target.panel, self.target.score, graph.variants)
+        def compute(members: Array) -> Array:
+            self.cells[...] += 3 ** jnp.minimum(members.sum(), 7)
+            return set_score(self.target.panel, self.target.score, graph.variants, members)
+
         return SetScores(set_keys(graph.variants), compute, self.memo)
 
     def log_prior(self, graph: Graph) -> Array:
@@ -74,7 +77,7 @@ class LogPosterior:
 
         return lax.fori_loop(0, graph.size, add, self.target.log_size[graph.size])
 
-    def __call__(self, graph: Graph, floor: Array | float = -jnp.inf) -> Array:
+    def __call__(self, graph: Graph, floor: Array | float = -jnp.inf) -> Total:
         """The unnormalised log posterior; or any value below `floor`, where it is below that.
 
         The graph's own null term is part of the normaliser, and so bounds the result without it.
@@ -82,7 +85,7 @@ class LogPosterior:
         scores = self.scores(graph)
         alt, null = self.target.rules.log_terms(graph, scores)
         above = self.log_prior(graph) + alt
-        null = lax.cond(
-            above - null >= floor, lambda: jnp.maximum(null, self.normaliser(graph, scores)), lambda: null
+        total = lax.cond(
+            above - null >= floor, lambda: self.normaliser(graph, scores), lambda: Total(null, jnp.bool(False))
         )
-        return jnp.where(jnp.isfinite(above), above - null, -jnp.inf)
+        return total._replace(value=jnp.where(jnp.isfinite(above), above - jnp.maximum(null, total.value), -jnp.inf))
