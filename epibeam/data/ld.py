@@ -9,7 +9,6 @@ from jax import Array, lax
 from epibeam.data.panel import Panel, count
 from epibeam.runtime import native, padded
 
-LINKED = 0.25
 BATCH = 1024
 
 
@@ -21,9 +20,9 @@ def r_squared(panel: Panel, lead: int, others: np.ndarray) -> np.ndarray:
 
 
 def clumps(
-    panel: Panel, leads: Iterable[int], reach: Callable[[int], np.ndarray]
+    panel: Panel, leads: Iterable[int], reach: Callable[[int], np.ndarray], least: float
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each lead that is still free takes the free variants in its reach whose r² with it is 0.25 or more.
+    """Each lead that is still free takes the free variants in its reach whose r² with it is `least` or more.
 
     Yields the members, lead first, and their r².
     """
@@ -34,7 +33,7 @@ def clumps(
             others = reach(lead)
             others = others[free[others]]
             r2 = r_squared(panel, lead, others)
-            linked = r2 >= LINKED
+            linked = r2 >= least
             free[others[linked]] = False
             yield np.append(lead, others[linked]), np.append(1.0, r2[linked])
 

@@ -12,6 +12,7 @@ from epibeam.data.study import UNKNOWN_CHROM, Study
 from epibeam.diagnostics.convergence import estimate
 from epibeam.inference.draws import Draws
 
+LINKED = 0.25
 LISTED = 0.1
 CREDIBLE = 0.95
 
@@ -31,7 +32,7 @@ def find_loci(study: Study, panel: Panel, draws: Draws) -> Loci:
 
     def members_among(pool: np.ndarray, leads: np.ndarray) -> list[np.ndarray]:
         by_chrom = [pool if name == UNKNOWN_CHROM else pool[code[pool] == c] for c, name in enumerate(names)]
-        return [members for members, _ in clumps(panel, leads, lambda lead: by_chrom[code[lead]])]
+        return [members for members, _ in clumps(panel, leads, lambda lead: by_chrom[code[lead]], LINKED)]
 
     def listed(groups: list[np.ndarray]) -> list[np.ndarray]:
         return [m for m in groups if pip[m].sum() >= LISTED - 1e-9 and _any(included, [m]).mean() >= LISTED]

@@ -21,6 +21,7 @@ from epibeam.runtime import padded
 
 Weights = dict[Variants, float]
 
+KIN = 0.7  # the least r² of a family's members with its lead
 WINDOW = 150  # a family's lead looks this many variants either way for proxies that no hit names
 RARE = 0.004  # a variant of less interest than this gets no family of its own
 EXTENSIONS = 32  # sets screened against every variant in a round
@@ -119,7 +120,7 @@ def _families(panel: Panel, interest: np.ndarray) -> tuple[np.ndarray, np.ndarra
         return np.union1d(ranked, np.arange(max(lead - WINDOW, 0), min(lead + WINDOW, len(interest))))
 
     family, closeness, leads = np.zeros(len(interest), int), np.ones(len(interest)), []
-    for members, r2 in islice(clumps(panel, ranked, reach), FAMILIES - 1):
+    for members, r2 in islice(clumps(panel, ranked, reach, KIN), FAMILIES - 1):
         leads.append(members[0])
         family[members], closeness[members] = len(leads), r2**3
     return family, closeness, np.array(leads, int)

@@ -50,7 +50,8 @@ def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draw
 
         floor = log_p.value + jnp.log(u[3, -1] / ratio)
         new_log_p = lax.cond(ratio > 0, lambda: posterior(new, floor), lambda: nothing)
-        accept = new_log_p.value > floor
+        stranded = jnp.isneginf(log_p.value)  # a start with no weight sheds variants until it has some
+        accept = (new_log_p.value > floor) | stranded & (ratio > 0) & (new.size < graph.size)
         graph, log_p = lax.cond(accept, lambda: (new, new_log_p), lambda: (graph, log_p))
         tried[move] += (ratio > 0) & (i > 0)
         accepted[move] += accept & (i > 0)

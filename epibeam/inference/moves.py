@@ -14,7 +14,7 @@ from epibeam.inference.proposal import MAX_SET, Members, Proposal
 
 NOISE = (4, MAX_SET + 2)  # the shape of the uniforms that a move gets
 BIRTH, DEATH, REPLACE, RELINK = range(4)
-ANYWHERE = 0.2  # the share of replacements that may start in another family
+ANYWHERE = 0.5  # the share of replacements that may start in another family
 TO_FIRST = 4.0  # a set's later members favour its first as their anchor
 
 
