@@ -16,7 +16,9 @@ SWITCH, ERROR = 1 / 150, 0.001  # for each variant: the chance to change templat
 def haplotypes(vcf):
     """Positions, and (variant, haplotype) minor alleles, of a phased VCF's common variants."""
     table = pd.read_csv(vcf, sep="\t", comment="#", header=None, dtype=str, nrows=20_000)
-    alleles = table.iloc[:, 9:].to_numpy().astype("S3", order="C").view("S1").reshape(len(table), -1, 3)[..., ::2] == b"1"
+    alleles = (
+        table.iloc[:, 9:].to_numpy().astype("S3", order="C").view("S1").reshape(len(table), -1, 3)[..., ::2] == b"1"
+    )
     alleles = alleles.reshape(len(table), -1)
     alleles ^= alleles.mean(axis=1, keepdims=True) > 0.5
     common = alleles.mean(axis=1) > 0.01

@@ -66,15 +66,14 @@ def _fit(options: argparse.Namespace) -> None:
     model = getattr(eb.models, options.model)(prior=options.prior)
     given = {name: getattr(options, name) for name in ("pheno", "trait", "covar", "strata")}
     study = eb.read(options.input, **given)
-    with staged(options.out) as folder:
-        from epibeam.diagnostics.files import write
+    from epibeam.diagnostics import files
 
+    with staged(options.out, files.NAMES) as folder:
         idata = eb.fit(
             study, model, chains=options.chains, draws=options.draws, seed=options.seed, progress=sys.stderr.isatty()
         )
-        write(idata, folder, {"input": options.input, **given, "model": options.model, "prior": options.prior})
-    _report(idata, eb.locus_table(idata))
-    print(f"Results are in {options.out}")
+        files.write(idata, folder, {"input": options.input, **given, "model": options.model, "prior": options.prior})
+    print(f"{_report(idata, eb.locus_table(idata))}\nResults are in {options.out}")
 
 
 def _demo(options: argparse.Namespace) -> None:
@@ -91,24 +90,21 @@ def _demo(options: argparse.Namespace) -> None:
     locus = eb.variant_table(idata).set_index("id")["locus"]
     planted = {locus[v]: f"{v} ({'joint' if members[1:] else 'marginal'})" for members in truth for v in members}
     loci = eb.locus_table(idata)
-    _report(idata, loci.assign(truth=[planted.get(number, "-") for number in loci["locus"]]))
+    print(_report(idata, loci.assign(truth=[planted.get(number, "-") for number in loci["locus"]])))
 
 
-def _report(idata: Any, loci: Any) -> None:
+def _report(idata: Any, loci: Any) -> str:
     record = eb.run_record(idata)
-    print(*record["notes"], "{variants:,} SNPs, {cases:,} cases, {controls:,} controls".format(**record["qc"]), sep="\n")
+    lines = [*record["notes"], "{variants:,} SNPs, {cases:,} cases, {controls:,} controls".format(**record["qc"])]
     length = f"{record['options']['chains']} chains of {record['draws']:,} draws"
     if record["converged"]:
-        print(f"Converged: {length} in {sum(record['timings'].values()):.1f} s\n")
+        lines += [f"Converged: {length} in {sum(record['timings'].values()):.1f} s", ""]
     else:
-        print(f"NOT CONVERGED after {length}{' (the cap)' * (record['stopped'] == 'cap')}:")
-        print(*(f"  {fault}" for fault in record["faults"]), "  Do not rely on these figures.\n", sep="\n")
-    if loci.empty:
-        print("No locus reaches a probability of 0.1.")
-        return
+        lines += [f"NOT CONVERGED after {length}{' (the cap)' * (record['stopped'] == 'cap')}:"]
+        lines += [*(f"  {fault}" for fault in record["faults"]), "  Do not rely on these figures.", ""]
     shown = loci.assign(snps=loci["snps"].str.count(",") + 1).rename(columns={"snps": "set_size"})
-    print(shown.head(SHOWN_LOCI).to_string(index=False, float_format="%.3f"))
-    if len(loci) > SHOWN_LOCI:
-        print(f"and {len(loci) - SHOWN_LOCI} more")
-    for one, other, chance in eb.consensus_graph(idata).edges(data="p_pair"):
-        print(f"Together: the loci of {one} and {other} ({chance:.3f})")
+    table = shown.head(SHOWN_LOCI).to_string(index=False, float_format="%.3f")
+    lines += ["No locus reaches a probability of 0.1." if loci.empty else table]
+    lines += [f"and {len(loci) - SHOWN_LOCI} more"] * (len(loci) > SHOWN_LOCI)
+    together = eb.consensus_graph(idata).edges(data="p_pair")
+    return "\n".join(lines + [f"Together: the loci of {a} and {b} ({chance:.3f})" for a, b, chance in together])

@@ -54,7 +54,7 @@ def on_all_cores(function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
         return list(pool.map(run, jobs))
 
 
-def native(function: Callable[P, R]) -> Callable[P, R]:
+def native(function: Callable[P, R]) -> Callable[..., R]:
     """Jit a function as one machine-code routine, loops and branches included.
 
     XLA's CPU runtime otherwise dispatches each operation by itself, which dominates scalar code. The
@@ -83,7 +83,7 @@ def when(condition: jax.Array, action: Callable[[], None]) -> None:
     lax.cond(condition, action, lambda: None)
 
 
-def repeat(start: Any, stop: Any, action: Callable[[jax.Array], None]) -> None:
+def repeat(start: Any, stop: Any, action: Callable[[jax.Array], object]) -> None:
     """A traced `for` whose body only writes to refs."""
     lax.fori_loop(start, stop, lambda index, _: action(index), None)
 

@@ -1,7 +1,7 @@
 """Writing results so that a failure leaves the earlier ones as they were."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,19 +10,18 @@ from epibeam.errors import InputError
 
 
 @contextmanager
-def staged(out: Path) -> Iterator[Path]:
-    """A scratch folder inside `out`, whose files move into `out` if the block ends well.
+def staged(out: Path, names: Sequence[str]) -> Iterator[Path]:
+    """A scratch folder inside `out`, whose files of these names move into `out` if the block ends well.
 
     Entering proves that `out` can be written. Other files there are kept.
     """
     made = [folder for folder in (out, *out.parents) if not os.path.lexists(folder)]
     try:
         out.mkdir(parents=True, exist_ok=True)
+        if blocked := [name for name in names if (out / name).is_dir()]:
+            raise InputError(f"{out / blocked[0]}: is a folder, where a result must go")
         with TemporaryDirectory(prefix=".epibeam-", dir=out) as scratch:
             yield Path(scratch)
-            names = os.listdir(scratch)
-            if blocked := [name for name in names if (out / name).is_dir()]:
-                raise InputError(f"{out / blocked[0]}: is a folder, where a result must go")
             for name in names:
                 os.replace(Path(scratch, name), out / name)
     except FileExistsError as error:

@@ -103,13 +103,13 @@ class CellWalk:
 
             def narrow(block: Array, total: Array) -> Array:
                 planes = packed[members[level], block]
-                self.people[level + 1, block] = self.people[level, block] & (planes[0] ^ flip[0]) & (planes[1] ^ flip[1])
+                self.people[level + 1, block] = (
+                    self.people[level, block] & (planes[0] ^ flip[0]) & (planes[1] ^ flip[1])
+                )
                 # Read back: XLA would copy the whole ref to count from what it held before the write.
                 return total + count(self.people[level + 1, block])
 
-            counts = jnp.stack(
-                [lax.fori_loop(bounds[s], bounds[s + 1], narrow, 0) for s in range(self.panel.n_states)]
-            )
+            counts = jnp.stack([lax.fori_loop(bounds[s], bounds[s + 1], narrow, 0) for s in range(self.panel.n_states)])
             occupied, leaf = counts.sum() > 0, depth == k - 1
             result = lax.cond(occupied & leaf, lambda: visit(result, counts), lambda: result)
             deeper = occupied & ~leaf

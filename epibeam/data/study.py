@@ -79,7 +79,7 @@ class Study:
             coords={
                 "variant": ids,
                 "chrom": ("variant", _text("chrom", chrom, [UNKNOWN_CHROM] * n_variants)),
-                "pos": ("variant", np.asarray(np.zeros(n_variants) if pos is None else pos, np.int64)),
+                "pos": ("variant", _labels("pos", pos, [0] * n_variants).astype(np.int64)),
                 "person": _text("people", people, [f"person{i}" for i in range(n_people)]),
             },
         )
@@ -109,7 +109,7 @@ class Study:
         """Where these variants stand in the study."""
         found = self.dataset.indexes["variant"].get_indexer(list(variants))
         if (found < 0).any():
-            raise InputError(f"the study has no variant {variants[np.argmin(found)]!r}")
+            raise InputError(f"the study has no variant {list(variants)[np.argmin(found)]!r}")
         return found
 
     def select(self, variants: Sequence[str]) -> "Study":
@@ -140,11 +140,15 @@ class Study:
         return f"Study({', '.join(f'{name}={count}' for name, count in self.counts().items())})"
 
 
+def _labels(name: str, values: ArrayLike | None, default: list) -> np.ndarray:
+    labels = np.asarray(default if values is None else values)
+    if labels.shape != (len(default),):
+        raise InputError(f"{name} must have {len(default)} entries, not {labels.size}")
+    return labels
+
+
 def _text(name: str, values: ArrayLike | None, default: list[str]) -> np.ndarray:
-    text = np.asarray(default if values is None else values).astype(str).astype(object)
-    if text.shape != (len(default),):
-        raise InputError(f"{name} must have {len(default)} entries, not {text.size}")
-    return text
+    return _labels(name, values, default).astype(str).astype(object)
 
 
 def _distinct(ids: np.ndarray) -> np.ndarray:

@@ -11,12 +11,13 @@ from epibeam.diagnostics import summaries
 from epibeam.diagnostics.export import InferenceData, as_tree
 from epibeam.staging import staged
 
+NAMES = ("variants.tsv", "pairs.tsv", "loci.tsv", "graph.graphml", "posterior.nc", "run.json")
 FORMULA = r"^(?=[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
 
 
 def save(idata: InferenceData, out: str | PathLike[str]) -> None:
     """Write the tables, `posterior.nc`, `graph.graphml` and `run.json` into a folder, all or none."""
-    with staged(Path(out)) as folder:
+    with staged(Path(out), NAMES) as folder:
         write(idata, folder, {})
 
 

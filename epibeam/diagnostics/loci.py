@@ -54,8 +54,8 @@ def find_loci(study: Study, panel: Panel, draws: Draws) -> Loci:
             "lead": study.variants[lead],
             "pip": found.mean,
             "p_joint": _any(joint, groups).sum(axis=0) / joint.shape[0],
-            "mcse": found.mcse,
             "snps": np.array([",".join(study.variants[_credible(included, m, pip)]) for m in groups], object),
+            "mcse": found.mcse,
         }
     )
     of_variant = np.zeros(study.n_variants, np.int32)

@@ -44,13 +44,13 @@ class CliqueForest:
         variants, cliques = np.meshgrid(sizes, sizes, indexing="ij")
         cliques = np.minimum(cliques, variants)
         count = tabulated(self.partition, "log_count", cliques.shape, cliques, variants)
-        weights = ForestWeights(
+        weights = (
             count + tabulated(self.edges, "log_none", cliques.shape, cliques),
             tabulated(self.partition, "log_clique", sizes.shape, sizes),
             tabulated(self.edges, "log_odds", ()),
         )
         threshold = np.log(self.dependence) if self.dependence else np.float64(-np.inf)
-        return jax.device_put(ForestRules(weights, threshold, self.group_size))
+        return ForestRules(ForestWeights(*jax.device_put(weights)), jax.device_put(threshold), self.group_size)
 
 
 @jax.tree_util.register_dataclass
@@ -76,14 +76,14 @@ class ForestRules:
             def term(carry: tuple[Array, Array]) -> tuple[Array, Array]:
                 j, total = carry
                 score = scores.of(members | (graph.links[j] == CLIQUE))
-                own = (1 - neighbours.sum()) * score + self.weights.clique[members.sum()]
+                own = (1 - neighbours.sum()) * score + self.weights.size[members.sum()]
                 total += jnp.where(j == i, own, score + self.weights.edge)
                 return jnp.where(neighbours & (graph.slots < jnp.int32(j)), graph.slots, -1).max(), total
 
             first = jnp.where(leaders[i], i, -1).astype(jnp.int32)
             return lax.while_loop(lambda carry: carry[0] >= 0, term, (first, total))[1]
 
-        start = jnp.full(2, self.weights.count[graph.size, leaders.sum()])
+        start = jnp.full(2, self.weights.cliques[graph.size, leaders.sum()])
         return lax.fori_loop(0, graph.size, clique, start)
 
     def normaliser(self, capacity: int) -> Normaliser:

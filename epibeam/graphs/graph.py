@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 EMPTY = -1
 
@@ -23,10 +24,10 @@ class Graph(NamedTuple):
     size: Array
 
     @classmethod
-    def of(cls, variants: Sequence[int] | np.ndarray, links: np.ndarray, capacity: int) -> "Graph":
-        spare = (0, capacity - len(variants))
+    def of(cls, variants: ArrayLike, links: ArrayLike, capacity: int) -> "Graph":
+        spare = (0, capacity - np.size(variants))
         slots = np.pad(np.asarray(variants, np.int32), spare, constant_values=EMPTY)
-        return cls(*map(jnp.asarray, (slots, np.pad(links.astype(np.int8), spare), np.int64(len(variants)))))
+        return cls(*map(jnp.asarray, (slots, np.pad(np.asarray(links, np.int8), spare), np.int64(np.size(variants)))))
 
     @property
     def slots(self) -> Array:

@@ -27,10 +27,10 @@ TIER = 1e9  # outranks any log score: weak links come last, then a graph's plain
 
 
 class ForestWeights(NamedTuple):
-    """log w(G) = count[variants, cliques] + Σ_cliques clique[size] + edges × edge."""
+    """log w(G) = cliques[variants, cliques] + Σ_c size[|c|] + edges × edge."""
 
-    count: Array
-    clique: Array
+    cliques: Array
+    size: Array
     edge: Array
 
 
@@ -50,14 +50,14 @@ class NullSum:
     def __call__(self, graph: Graph, scores: SetScores) -> Total:
         n_links = self._list_links(graph, scores)
         group, full = self._form_groups(graph, n_links)
-        fits = (self._strongest(n_links, group, lambda n, a, b: self.rank[n])[0] < 1.5 * TIER)
+        fits = self._strongest(n_links, group, lambda n, a, b: self.rank[n])[0] < 1.5 * TIER
         within = self._within(graph, scores, jnp.where(fits & (graph.variants >= 0), group, -1))
         return Total(jnp.where(fits, within + self._between(group, n_links * fits), jnp.inf), full)
 
     def _list_links(self, graph: Graph, scores: SetScores) -> Array:
         """Record each pair's gain: the log share that an edge or a clique of the two adds to the sum."""
-        count, clique, edge = self.weights
-        merged = count[graph.size, graph.size - 1] - count[graph.size, graph.size] + clique[2] - 2 * clique[1]
+        cliques, size, edge = self.weights
+        merged = cliques[graph.size, graph.size - 1] - cliques[graph.size, graph.size] + size[2] - 2 * size[1]
         prior = jnp.logaddexp(edge, merged)
 
         def row(i: Array, n: Array) -> Array:
@@ -138,11 +138,11 @@ class NullSum:
             product = lax.fori_loop(1, size, power, (factor[0] * product, _raised(product, 1)))[0]
             return jnp.where(members, -1, left), scale + factor[-1], product, degree + size - 1
 
-        start = (group, 0.0, (graph.slots == 0).astype(float), jnp.int64(0))
+        start = (group, jnp.float64(0), (graph.slots == 0).astype(float), jnp.int64(0))
         _, scale, product, degree = lax.while_loop(lambda carry: carry[0].max() >= 0, multiply, start)
 
         def weigh(d: Array, total: Array) -> Array:
-            return jnp.logaddexp(total, jnp.log(product[d]) + self.weights.count[graph.size, graph.size - d])
+            return jnp.logaddexp(total, jnp.log(product[d]) + self.weights.cliques[graph.size, graph.size - d])
 
         return scale + lax.fori_loop(0, degree + 1, weigh, -jnp.inf)
 
@@ -175,7 +175,7 @@ class GroupSum:
         def seed(c: Array) -> None:
             size = lax.population_count(c)
             self.score[c] = scores.of(bit & jnp.int32(c) != 0)[NULL]
-            self.tree[self._at(c, 0)] = self._monomial(size - 1, self.weights.clique[size])
+            self.tree[self._at(c, 0)] = self._monomial(size - 1, self.weights.size[size])
 
         self.tree[0] = self._monomial(0, 0.0)
         repeat(1, everything + 1, seed)
@@ -196,8 +196,8 @@ class GroupSum:
 
         def by_first_tree(others: Array, total: Array) -> Array:
             first, rest = self.hang[self._at(c, others | lowest)], self.tree[self._at(c, s & ~(others | lowest))]
-            product = sum(first[d] * _raised(rest[:-1], d) for d in range(self.limit))
-            return _plus(total, product, first[-1] + rest[-1])
+            product = sum(first[d] * _raised(rest[:-1], d) for d in range(1, self.limit))
+            return _plus(total, first[0] * rest[:-1] + product, first[-1] + rest[-1])
 
         self.hang[self._at(c, s)] = _each_subset(s & ~forced, by_root, zero)
         self.tree[self._at(c, s)] = _each_subset(s & ~lowest, by_first_tree, zero)

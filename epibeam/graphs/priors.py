@@ -81,9 +81,7 @@ class PitmanYor:
             raise InputError(f"{self} needs 0 <= discount < 1 and concentration > -discount")
 
     def log_count(self, cliques: Array, variants: Array) -> ArrayLike:
-        return _log_rising(self.concentration, self.discount, cliques) - _log_rising(
-            self.concentration, 1.0, variants
-        )
+        return _log_rising(self.concentration, self.discount, cliques) - _log_rising(self.concentration, 1.0, variants)
 
     def log_clique(self, size: Array) -> ArrayLike:
         return gammaln(size - self.discount) - gammaln(1.0 - self.discount)

@@ -23,76 +23,75 @@ Weights = dict[Variants, float]
 
 KIN = 0.7  # the least r² of a family's members with its lead
 WINDOW = 150  # a family's lead looks this many variants either way for proxies that no hit names
+RELATED = 30  # the χ² of LD between two families' leads at which it starts to matter
 RARE = 0.004  # a variant of less interest than this gets no family of its own
 EXTENSIONS = 32  # sets screened against every variant in a round
 
 
 def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
+    """The proposal from the search alone, or also from draws, whose sets the search then looks around."""
     n_variants = len(search.single)
-    seen = _neighbourhoods(draws) if draws else {}
-    included = draws.indicators(n_variants) if draws else None
-    pip = np.zeros(n_variants) if included is None else included.mean(axis=0)
+    included = draws.indicators(n_variants) if draws else sparse.csc_array((1, n_variants))
+    pip, seen = included.mean(axis=0), _neighbourhoods(draws) if draws else {}
     ranked = sorted(seen, key=seen.__getitem__, reverse=True)[:200]
     parts = (part for s in ranked for k in (len(s), len(s) - 1) if 0 < k < MAX_SET for part in combinations(s, k))
     search.extend(parts, EXTENSIONS)
     gains = search.gains()
 
-    # Hits matter less once chains have shown which of them hold up.
-    trust = 0.05 if draws else 1.0
+    trust = 0.05 if draws else 1.0  # hits matter less once chains have shown which of them hold up
     interest = pip.copy()
     for members, gain in gains.items():
+        weight = trust * _promise(gain) * (1 + 1e-4 * gain)  # of sure hits, the best comes first
         for variant in members:
-            interest[variant] = max(interest[variant], trust * _promise(gain) * (1 + 1e-4 * gain))
-    family, closeness, leads = _families(panel, interest)
+            interest[variant] = max(interest[variant], weight)
+    family, closeness, related = _families(panel, interest)
+    sizes, occupancy = np.bincount(family, minlength=FAMILIES), np.bincount(family, pip, FAMILIES)
 
     hint, hinted = _by_family(gains, family)
+    hinted = {families: trust * weight for families, weight in hinted.items()}
     hint[family == 0] = np.exp(np.minimum(search.single[family == 0], np.log(RARE)))
-    within = sum(share * _normalised(w, family) for share, w in ((0.55, pip), (0.35, hint), (0.1, closeness)))
-
+    within = 0.55 * _normalised(pip, family) + 0.35 * _normalised(hint, family) + 0.1 * _normalised(closeness, family)
     learned: Weights = defaultdict(float)
     for members, frequency in seen.items():
         learned[tuple(sorted(family[list(members)].tolist()))] += frequency
-    occupancy = np.bincount(family, pip, FAMILIES)
-    related = np.zeros((FAMILIES, FAMILIES))
-    for f, lead in enumerate(leads, 1):
-        related[f, 1:f] = r_squared(panel, lead, leads[: f - 1]) * int(panel.sizes.sum()) > 30
-    related += related.T
 
-    rivals = 1e-3 + related * 0.3 * np.minimum(occupancy, 0.5)
-    if included is not None:
-        present = (included @ sparse.eye_array(FAMILIES, format="csr")[family]).minimum(1)
-        share = present.mean(axis=0)
-        exclusion = np.outer(share, share) - (present.T @ present).toarray() / present.shape[0]
-        rivals += 2 * np.maximum(exclusion, 0) / np.maximum(share, 0.02)[:, None]
-    sizes = np.bincount(family, minlength=FAMILIES)
-    rivals[np.diag_indices(FAMILIES)] = np.where(sizes > 1, 1.0, 0.0)
-    rivals[:, sizes == 0] = 0
-
-    affinity = related + np.diag(np.arange(FAMILIES) > 0)
-    for weights, scale in ((hinted, trust), (learned, 1.0)):
-        for families, weight in weights.items():
-            for f, g in permutations(families, 2):
-                affinity[f, g] += 3 * scale * weight / max(min(occupancy[f], occupancy[g]), 0.05)
-    affinity[0], affinity[:, 0] = 0, 0
-
-    # A family that is nearly always present seldom needs a birth or a death.
-    unrest = np.clip(4 * (1 - occupancy), 0.1, 1)
+    unrest = np.clip(4 * (1 - occupancy), 0.1, 1)  # a family that is always present needs few births and deaths
     unrest[0] = 1
+    order, rows = np.argsort(family, kind="stable"), len(panel.packed)
+    rivals = _rivals(included @ sparse.eye_array(FAMILIES, format="csr")[family], related, sizes)
+    codes, sequences = _sequences(learned, hinted, occupancy, sizes, unrest)
+    tables = {
+        "family": padded(family, rows),
+        "entry": padded(np.argsort(order), rows),
+        "variant": padded(order.astype(np.int32), rows),
+        "within": Table.of(within[order], family[order], rows),
+        "rivals": Table.of(rivals.ravel(), np.arange(FAMILIES).repeat(FAMILIES), FAMILIES**2),
+        "codes": codes,
+        "sequences": sequences,
+        "affinity": _affinity([*hinted.items(), *learned.items()], related, occupancy),
+        "unrest": unrest,
+    }
+    return Proposal(**jax.device_put(tables))
 
-    order = np.argsort(family, kind="stable")
-    rows = len(panel.packed)
-    return jax.device_put(
-        Proposal(
-            padded(family, rows),
-            padded(np.argsort(order), rows),
-            padded(order.astype(np.int32), rows),
-            Table.of(within[order], family[order], rows),
-            Table.of(rivals.ravel(), np.arange(FAMILIES).repeat(FAMILIES), FAMILIES**2),
-            *_sequences(learned, hinted, trust, occupancy, sizes, unrest),
-            np.minimum(affinity, 3.0),
-            unrest,
-        )
-    )
+
+def _rivals(drawn: sparse.csr_array, related: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A family yields to itself, to those in LD with it, and to those that the (draw, family) counts avoid."""
+    present = drawn.minimum(1)
+    share = present.mean(axis=0)
+    exclusion = np.maximum(np.outer(share, share) - (present.T @ present).toarray() / present.shape[0], 0)
+    rivals = 1e-3 + 0.3 * related * np.minimum(share, 0.5) + 2 * exclusion / np.maximum(share, 0.02)[:, None]
+    np.fill_diagonal(rivals, sizes > 1)
+    return rivals * (sizes > 0)
+
+
+def _affinity(sets: list[tuple[Variants, float]], related: np.ndarray, occupancy: np.ndarray) -> np.ndarray:
+    """Families link if they are in LD, and by how often the rarer one stands in a set with the other."""
+    affinity = related + np.eye(FAMILIES)
+    for families, weight in sets:
+        for f, g in permutations(families, 2):
+            affinity[f, g] += 3 * weight / max(min(occupancy[f], occupancy[g]), 0.05)
+    affinity[0], affinity[:, 0] = 0, 0
+    return np.minimum(affinity, 3)
 
 
 def _promise(gain: float) -> float:
@@ -112,7 +111,7 @@ def _neighbourhoods(draws: Draws) -> Weights:
 
 
 def _families(panel: Panel, interest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each variant's family and its closeness to the family's lead; and the leads."""
+    """Each variant's family and its closeness to the family's lead; and which families are in LD."""
     ranked = np.argsort(-interest, kind="stable")[:1000]
     ranked = ranked[interest[ranked] > RARE]
 
@@ -123,7 +122,10 @@ def _families(panel: Panel, interest: np.ndarray) -> tuple[np.ndarray, np.ndarra
     for members, r2 in islice(clumps(panel, ranked, reach, KIN), FAMILIES - 1):
         leads.append(members[0])
         family[members], closeness[members] = len(leads), r2**3
-    return family, closeness, np.array(leads, int)
+    related = np.zeros((FAMILIES, FAMILIES))
+    for f, lead in enumerate(leads, 1):
+        related[f, 1:f] = r_squared(panel, lead, np.array(leads[: f - 1])) * np.sum(np.asarray(panel.sizes)) > RELATED
+    return family, closeness, related + related.T
 
 
 def _by_family(gains: Weights, family: np.ndarray) -> tuple[np.ndarray, Weights]:
@@ -147,16 +149,16 @@ def _normalised(weights: np.ndarray, family: np.ndarray) -> np.ndarray:
 
 
 def _sequences(
-    learned: Weights, hinted: Weights, trust: float, occupancy: np.ndarray, sizes: np.ndarray, unrest: np.ndarray
+    learned: Weights, hinted: Weights, occupancy: np.ndarray, sizes: np.ndarray, unrest: np.ndarray
 ) -> tuple[np.ndarray, Table]:
     """Every order of the best sets of families, and every family alone."""
     weights: Weights = defaultdict(float)
-    for source, scale in ((learned, 1.0), (hinted, trust * min(1, 20 / (1 + sum(hinted.values()))))):
+    for source, scale in ((learned, 1.0), (hinted, min(1, 20 / (1 + sum(hinted.values()))))):
         for families, weight in source.items():
             if families[0] > 0 and len(families) > 1:
                 weights[families] += scale * weight
-    ordered = {
-        (f,): 0.002 + min(occupancy[f], 1) + trust * hinted.get((f,), 0) for f in np.flatnonzero(sizes).tolist()
+    ordered: Weights = {
+        (f,): 0.002 + min(occupancy[f], 1) + hinted.get((f,), 0) for f in np.flatnonzero(sizes).tolist()
     }
     if sizes[0]:
         ordered[0,] = max(occupancy[0], 0.3)

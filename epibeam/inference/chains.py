@@ -80,7 +80,8 @@ class Chains:
             graphs = jax.device_get(self.graphs)
             advance(keys[0], graphs[0], self.target, self.proposal, 0, self.thin)  # compile once, not in each thread
             runs = on_all_cores(
-                lambda job: advance(*job, self.target, self.proposal, n_draws, self.thin), zip(keys, graphs, strict=True)
+                lambda job: advance(*job, self.target, self.proposal, n_draws, self.thin),
+                zip(keys, graphs, strict=True),
             )
             if max(run.largest for run in runs) + MAX_SET <= self.target.capacity:
                 return runs
@@ -94,7 +95,9 @@ class Chains:
                 "lower the prior, or give the strata"
             )
         self.target = self.model.bind(self.study, capacity, self.panel)
-        self.graphs = [Graph.of(graph.variants, np.asarray(graph.links), capacity)._replace(size=graph.size) for graph in self.graphs]
+        self.graphs = [
+            Graph.of(graph.variants, graph.links, capacity)._replace(size=graph.size) for graph in self.graphs
+        ]
 
     def _dispersed_start(self) -> Graph:
         """A few unlinked variants: some with marginal signal, and some from anywhere."""

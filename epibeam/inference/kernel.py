@@ -1,5 +1,6 @@
 """The Markov kernel: a fixed mixture of moves, accepted on the model's own posterior."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draw
         graph, log_p, largest = state
         u = jax.random.uniform(jax.random.fold_in(key, i), moves.NOISE)
         move = (u[2, -1] >= thresholds).sum()
-        branches = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire, _stay]
+        branches: list[Callable] = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire, _stay]
         branch = jnp.where(i == 0, len(branches) - 1, jnp.maximum(move - moves.RELINK, 0))
         new, ratio = lax.switch(branch, branches, u, graph, proposal, target.rules)
 
@@ -65,7 +66,8 @@ def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draw
 
     # Step 0 only evaluates the starting graph, which spares compiling the posterior twice.
     last, _, largest = lax.fori_loop(0, n_draws * thin + 1, step, (graph, nothing, graph.size))
-    return Run(last, *jax.tree.map(lambda ref: ref[...], (*record, tried, accepted)), largest, posterior.cells[...])
+    draws, log_posterior = jax.tree.map(lambda ref: ref[...], record)
+    return Run(last, draws, log_posterior, tried[...], accepted[...], largest, posterior.cells[...])
 
 
 def _stay(u: Array, graph: Graph, *_: object) -> moves.Proposed:

@@ -144,8 +144,8 @@ def _leaving_chance(graph: Graph, firsts: Array, members: Members) -> Array:
 def _anchors(graph: Graph, proposal: Proposal, members: Members, place: Array) -> Array:
     """(slot,): the weight of each anchor for an entering member. The first free slot stands for none."""
     weights = proposal.affinities(graph, members.variants[place])
-    weights += TO_FIRST * (graph.variants == members.variants[0])
-    return jnp.where(graph.at(graph.size), 1.0, weights)
+    alone = jnp.maximum(1, weights.sum() / 2)  # however many anchors there are
+    return jnp.where(graph.at(graph.size), alone, weights + TO_FIRST * (graph.variants == members.variants[0]))
 
 
 def _row_chance(graph: Graph, rules: Rules, anchors: Array, row: Array) -> Array:

@@ -41,7 +41,9 @@ class Table(NamedTuple):
     def chance(self, row: Array, entry: Array) -> Array:
         start, stop = self._span(row)
         weight = self.cumulative[entry + 1] - self.cumulative[entry]
-        return jnp.where((start <= entry) & (entry < stop), weight / (self.cumulative[stop] - self.cumulative[start]), 0)
+        return jnp.where(
+            (start <= entry) & (entry < stop), weight / (self.cumulative[stop] - self.cumulative[start]), 0
+        )
 
     def _span(self, row: Array) -> tuple[Array, Array]:
         return self.starts[jnp.maximum(row, 0)], self.starts[jnp.where(row < 0, FAMILIES, row + 1)]

@@ -77,16 +77,15 @@ class Scanner:
             return tiles
 
         strata = bucket(n_strata, 1)
-        self.tiles = jax.device_put(
-            Tiles(
-                tiled(rare.reshape(n_variants, 2, n_blocks, BLOCK).swapaxes(1, 2)),
-                tiled(padded(np.moveaxis(margins, 1, 3), n_variants, strata)),
-                tiled((log_odds - np.maximum(self.imputed, 0)).astype(np.float32), -np.inf),
-                padded(self.bounds, strata),
-                padded(self.sizes, strata).astype(np.float32),
-                np.int64(n_strata),
-            )
+        arrays = (
+            tiled(rare.reshape(n_variants, 2, n_blocks, BLOCK).swapaxes(1, 2)),
+            tiled(padded(np.moveaxis(margins, 1, 3), n_variants, strata)),
+            tiled((log_odds - np.maximum(self.imputed, 0)).astype(np.float32), -np.inf),
+            padded(self.bounds, strata),
+            padded(self.sizes, strata).astype(np.float32),
+            np.int64(n_strata),
         )
+        self.tiles = Tiles(*jax.device_put(arrays))
 
     def extend(self, sets: np.ndarray, *, keep: int, later_tags: bool = False) -> Hits:
         """For each row of (row, k) variants, the `keep` others that gain most by joining it.
@@ -147,7 +146,7 @@ class Scanner:
     def _screen(self, counts: np.ndarray, k: int) -> np.ndarray:
         totals = counts.sum(axis=1, keepdims=True)
         shares = totals / np.maximum(totals.sum(axis=3, keepdims=True), 1)
-        terms = _cell_term(np.moveaxis(counts, 3, 0), np.moveaxis(shares, 3, 0), CELL_COST[k], np)
+        terms = _cell_term(list(np.moveaxis(counts, 3, 0)), list(np.moveaxis(shares, 3, 0)), CELL_COST[k], np)
         return terms.sum(axis=(1, 2)) - self.table_cost
 
 
@@ -186,7 +185,8 @@ def _best_by_lane(
             def terms(cell: Array, rare: list[Array]) -> Array:
                 common = [counts[cell, stratum, s] - rare[s][0] - rare[s][1] for s in states]
                 columns = (common, [n[0] for n in rare], [n[1] for n in rare])
-                return sum(_cell_term(column, list(sizes / sizes.sum()), cost, jnp) for column in columns)
+                first, *rest = (_cell_term(column, list(sizes / sizes.sum()), cost, jnp) for column in columns)
+                return sum(rest, first)
 
             def add_cell(cell: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
                 def add_block(block: Array, count: Array) -> Array:
@@ -218,4 +218,6 @@ def _best_by_lane(
 
     repeat(0, n_tiles, lambda tile: repeat(0, n_rows, lambda row: visit(tile, row)))
     order = (best[...] >> 32).astype(jnp.int32)
-    return lax.bitcast_convert_type(jnp.where(order < 0, order ^ 0x7FFFFFFF, order), jnp.float32), best[...].astype(jnp.int32)
+    return lax.bitcast_convert_type(jnp.where(order < 0, order ^ 0x7FFFFFFF, order), jnp.float32), best[...].astype(
+        jnp.int32
+    )

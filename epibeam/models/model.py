@@ -35,7 +35,8 @@ class Model:
         log_size = tabulated(self.inclusion, "log_size", (capacity + 1,), np.arange(capacity + 1), study)
         return Target(
             panel,
-            *jax.device_put((padded(log_odds, len(panel.packed), fill=-np.inf), log_size)),
+            jax.device_put(padded(log_odds, len(panel.packed), fill=-np.inf)),
+            jax.device_put(log_size),
             self.structure.bind(study, capacity),
             self.score.bind(panel.n_seats),
         )

@@ -22,7 +22,11 @@ def set_score(panel: Panel, score: TableScore, variants: Array, chosen: Array) -
     def collect(i: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         members, left, gaps = carry
         slot = jnp.where(left, slots, 0).max()
-        return members.at[i].set(jnp.uint32(variants[slot])), left & (slots != slot), gaps | panel.has_gaps[variants[slot]]
+        return (
+            members.at[i].set(jnp.uint32(variants[slot])),
+            left & (slots != slot),
+            gaps | panel.has_gaps[variants[slot]],
+        )
 
     members, _, gaps = lax.fori_loop(0, k, collect, (jnp.zeros(MAX_TABLE, jnp.uint32), chosen, False))
     n_tables = jnp.where(gaps & (k > 1), 1 + 2 * k, 1)

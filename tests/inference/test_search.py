@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from plain import small_study
+from scipy.stats import chi2_contingency
+
+import epibeam as eb
+from epibeam.data.panel import Panel
+from epibeam.inference import search
+from epibeam.inference.scan import CELL_COST, Scanner
+from epibeam.runtime import jax_settings
+
+
+def parity_study(variants, members, missing=0.0):
+    """The trait follows the parity of the members' sum, so no part of them has any effect."""
+    random = np.random.default_rng(0)
+    calls = random.binomial(2, 0.5, (1600, variants))
+    trait = random.random(1600) < 0.2 + 0.6 * (calls[:, members].sum(axis=1) % 2)
+    calls[random.random(calls.shape) < missing] = -1
+    return eb.Study.from_arrays(calls, trait.astype(int))
+
+
+@pytest.mark.parametrize("members", [(1,), (0, 3), (0, 2, 4)])
+def test_a_screen_is_half_the_chi_square_less_the_cost_of_its_cells(members):
+    study = small_study(2, variants=6, people=1500, strata=2, copy=0.3)
+    with jax_settings():
+        scanner = Scanner(Panel.of(study), np.full(6, -2.0))
+        hits = scanner.extend(np.array([members]), keep=8)
+    assert sorted(hits.sets[:, -1]) == sorted(set(range(6)) - set(members))
+    for variants, screen in zip(hits.sets, hits.screen, strict=True):
+        expected = -2 * len(variants) - scanner.table_cost
+        for stratum in ("0", "1"):
+            people = study.dataset["stratum"].to_numpy() == stratum
+            _, cell = np.unique(study.genotypes()[people, variants], axis=0, return_inverse=True)
+            table = np.zeros((cell.max() + 1, 2))
+            np.add.at(table, (cell, study.trait[people]), 1)
+            expected += chi2_contingency(table, correction=False)[0] / 2 - CELL_COST[len(variants)] * len(table)
+        assert screen == pytest.approx(expected, abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("variants", "members", "missing"), [(3000, [17, 2900], 0), (500, [255, 256], 0.1), (150, [3, 77, 149], 0)]
+)
+def test_a_set_with_no_marginal_effect_is_found(variants, members, missing):
+    table = eb.variant_table(eb.fit(parity_study(variants, members, missing)))
+    assert table.index[table["p_joint"] > 0.9].tolist() == members
+
+
+def test_identical_proxies_of_an_interacting_variant_share_its_probability():
+    study = parity_study(600, [10, 500])
+    calls = study.genotypes().to_numpy().copy()
+    calls[:, [11, 300]] = calls[:, [10]]
+    table = eb.variant_table(eb.fit(eb.Study.from_arrays(calls, study.trait), draws=1000))
+    assert table["p_joint"][[10, 11, 300]].to_numpy() == pytest.approx(1 / 3, abs=0.06)
+
+
+def test_beyond_its_budget_the_search_says_what_share_of_pairs_it_covered(monkeypatch):
+    monkeypatch.setattr(search, "PAIR_BUDGET", 100 * 1000)
+    record = eb.run_record(eb.fit(parity_study(1000, [1, 2]), draws=8))
+    assert record["search"] == {"share_of_pairs": pytest.approx(1 - 900 * 899 / (1000 * 999)), "all_triples": False}
