@@ -15,7 +15,7 @@ from epibeam.diagnostics import convergence
 from epibeam.diagnostics.export import FORMAT, InferenceData, export
 from epibeam.diagnostics.loci import Loci, find_loci
 from epibeam.errors import InputError
-from epibeam.inference.chains import Chains
+from epibeam.inference.chains import LEAST_DRAWS, Chains
 from epibeam.inference.draws import Draws
 from epibeam.inference.kernel import MOVES
 from epibeam.models.model import Model
@@ -24,7 +24,7 @@ from epibeam.runtime import jax_settings
 
 FIRST_DRAWS, MOST_DRAWS = 400, 2000  # for each chain, in one attempt
 SLOWER = 4
-LIMITS = {"chains": (1, 64), "draws": (8, 1_000_000), "seed": (0, 2**63 - 1)}
+LIMITS = {"chains": (1, 64), "draws": (LEAST_DRAWS, 1_000_000), "seed": (0, 2**63 - 1)}
 
 
 class Verdict(NamedTuple):
@@ -66,8 +66,11 @@ def fit(
         with phase("warm-up"):
             sampler.warm_up()
         with phase("sampling"):
-            kept = sampler.sample(draws) if draws else None
-            kept, verdict = (kept, _judge(sampler, kept)) if kept else _until_converged(sampler)
+            if draws is None:
+                kept, verdict = _until_converged(sampler)
+            else:
+                kept = sampler.sample(draws)
+                verdict = _judge(sampler, kept)
         loci = verdict.loci or find_loci(study, sampler.panel, kept)
 
     faults = verdict.faults + convergence.limit_faults(kept.at_limit.mean())
@@ -103,11 +106,11 @@ def check_options(**options: Any) -> None:
 def _until_converged(sampler: Chains) -> tuple[Draws, Verdict]:
     """Lengthen the run. If that is not enough, treat it as warm-up, and start one with draws further apart."""
     while True:
-        before, kept = sampler.spent, sampler.sample(FIRST_DRAWS)
+        before, kept = sampler.spent, sampler.sample(FIRST_DRAWS, until_spent=1)
         while (verdict := _judge(sampler, kept)).faults and sampler.spent < 1:
             if kept.shape[1] >= MOST_DRAWS and sampler.spent + SLOWER * (sampler.spent - before) < 1:
                 break
-            kept = Draws.join([kept, sampler.sample(kept.shape[1] // 3)], axis=1)
+            kept = Draws.join([kept, sampler.sample(kept.shape[1] // 3, until_spent=1)], axis=1)
         else:
             return kept, verdict
         sampler.adapt(kept)

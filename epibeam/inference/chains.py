@@ -20,7 +20,9 @@ from epibeam.runtime import on_all_cores
 FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
 LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
-BUDGET, STEP_COST = 1e9, 100  # a chain's work, in genotype cells: counted, not timed, so that seeds repeat
+# Work is counted in genotype cells, not timed, so that a seed always gives the same draws.
+BUDGET, CALL_COST, STEP_COST = 1e9, 5e6, 100
+LEAST_DRAWS = 8
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 
 
@@ -43,8 +45,8 @@ class Chains:
         """Sample and adapt in rounds, until a round finds nothing better than the one before."""
         level = -np.inf
         for _ in range(MOST_ROUNDS):
-            draws = self.sample(ROUND)
-            late = Draws(*(part[:, ROUND // 4 :] for part in draws))
+            draws = self.sample(ROUND, until_spent=1 / 3)
+            late = Draws(*(part[:, draws.shape[1] // 4 :] for part in draws))
             self.adapt(late)
             self.thin = max(LEAST_THIN, int(STEPS_PER_VARIANT * late.size.mean()))
             levels, spread = late.log_posterior.mean(axis=1), late.log_posterior.std(axis=1).min()
@@ -57,19 +59,20 @@ class Chains:
         self.proposal = adapt(self.panel, self.search, draws)
         self.tried, self.accepted = np.zeros((2, len(MOVES)), int)
 
-    def sample(self, n_draws: int) -> Draws:
-        """The next draws of every chain, `thin` steps apart."""
+    def sample(self, n_draws: int, *, until_spent: float = np.inf) -> Draws:
+        """The next draws of every chain, `thin` steps apart; fewer if `spent` reaches `until_spent` first."""
         parts: list[Draws] = []
-        step = min(MAX_DRAWS, max(50_000 // self.thin, 1))
-        for start in range(0, n_draws, step):
-            count = min(step, n_draws - start)
+        taken = 0
+        while taken < n_draws and (self.spent < until_spent or taken < LEAST_DRAWS):
+            draw_cost = self.thin * max(STEP_COST, np.mean([graph.size for graph in self.graphs]) ** 2 / 3)
+            count = min(MAX_DRAWS, n_draws - taken, int(CALL_COST / draw_cost) + 1)
             runs = self._advance(count)
             self.graphs = [run.last for run in runs]
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
+            self.spent += (count * draw_cost + np.mean([run.cells for run in runs])) / BUDGET
             parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
-            steps = count * self.thin * max(STEP_COST, parts[-1].size.mean() ** 2 / 3)
-            self.spent += (steps + np.mean([run.cells for run in runs])) / BUDGET
+            taken += count
             self.progress(count)
         return Draws.join(parts, axis=1)
 
@@ -83,7 +86,7 @@ class Chains:
                 lambda job: advance(*job, self.target, self.proposal, n_draws, self.thin),
                 zip(keys, graphs, strict=True),
             )
-            if max(run.largest for run in runs) + MAX_SET <= self.target.capacity:
+            if all(run.has_room for run in runs):
                 return runs
             self._grow()
 

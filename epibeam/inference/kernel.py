@@ -12,7 +12,7 @@ from jax import Array, lax
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Total
 from epibeam.inference import moves
-from epibeam.inference.proposal import Proposal
+from epibeam.inference.proposal import MAX_SET, Proposal
 from epibeam.models.model import LogPosterior, Target
 from epibeam.runtime import native, when
 
@@ -28,21 +28,24 @@ class Run(NamedTuple):
     log_posterior: Total
     tried: Array  # (move,), counting only steps that had something to propose
     accepted: Array
-    largest: Array  # the greatest size at any step
+    has_room: Array  # False if it stopped early, because the next move might not have fitted
     cells: Array  # genotype cells counted
 
 
 @native
 def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draws: Array, thin: Array) -> Run:
-    """Take `n_draws` draws, `thin` steps apart."""
+    """Take `n_draws` draws, `thin` steps apart, as long as every move has room."""
     posterior = LogPosterior(target)
     nothing = Total(jnp.float64(-jnp.inf), jnp.bool(False))
     record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((MAX_DRAWS, *x.shape), x.dtype)), (graph, nothing))
     tried, accepted = (jax.new_ref(jnp.zeros(len(MOVES), int)) for _ in range(2))
     thresholds = np.cumsum(list(MOVES.values()))[:-1]
 
-    def step(i: Array, state: tuple[Graph, Total, Array]) -> tuple[Graph, Total, Array]:
-        graph, log_p, largest = state
+    def has_room(graph: Graph) -> Array:
+        return graph.size + MAX_SET <= target.capacity
+
+    def step(state: tuple[Array, Graph, Total]) -> tuple[Array, Graph, Total]:
+        i, graph, log_p = state
         u = jax.random.uniform(jax.random.fold_in(key, i), moves.NOISE)
         move = (u[2, -1] >= thresholds).sum()
         branches: list[Callable] = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire, _stay]
@@ -62,12 +65,13 @@ def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draw
                 ref[lax.div(i, thin) - 1] = value
 
         when((lax.rem(i, thin) == 0) & (i > 0), keep)
-        return graph, log_p, jnp.maximum(largest, graph.size)
+        return i + 1, graph, log_p
 
     # Step 0 only evaluates the starting graph, which spares compiling the posterior twice.
-    last, _, largest = lax.fori_loop(0, n_draws * thin + 1, step, (graph, nothing, graph.size))
+    start = (jnp.int64(0), graph, nothing)
+    _, last, _ = lax.while_loop(lambda state: (state[0] <= n_draws * thin) & has_room(state[1]), step, start)
     draws, log_posterior = jax.tree.map(lambda ref: ref[...], record)
-    return Run(last, draws, log_posterior, tried[...], accepted[...], largest, posterior.cells[...])
+    return Run(last, draws, log_posterior, tried[...], accepted[...], has_room(last), posterior.cells[...])
 
 
 def _stay(u: Array, graph: Graph, *_: object) -> moves.Proposed:

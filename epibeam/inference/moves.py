@@ -60,7 +60,7 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
         ratio = so_far.ratio / _row_chance(rest, rules, anchors, row)
         return Proposed(rest.add(variant, row), jnp.where(rest.holds(variant), 0, ratio))
 
-    possible = (~leaves | (graph.size > 0)) & (graph.size - leaving.size + entering.size <= len(graph.variants))
+    possible = ~leaves | (graph.size > 0)
     new = lax.fori_loop(0, leaving.size * possible, take_out, Proposed(graph, possible.astype(float)))
     new = lax.fori_loop(0, entering.size * (new.ratio > 0), put_in, new)
     selection = lax.cond(

@@ -61,7 +61,7 @@ class LogPosterior:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.memo = Memo(1 << 15, 2)
+        self.memo = Memo(max(1 << 15, 8 * target.capacity**2), 2)
         self.cells = jax.new_ref(jnp.int64(0))  # roughly how many it has counted
         self.normaliser = target.rules.normaliser(target.capacity)
 

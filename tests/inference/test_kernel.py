@@ -41,7 +41,9 @@ def test_every_graph_is_drawn_as_often_as_enumeration_says(copy):
     assert min(eb.run_record(idata)["acceptance"].values()) > 0.01
 
 
-@pytest.mark.parametrize("options", [{}, {"missing": 0.1, "people": 150}, {"strata": 2, "people": 500}, {"variants": 7, "copy": 0.95}])
+@pytest.mark.parametrize(
+    "options", [{}, {"missing": 0.1, "people": 150}, {"strata": 2, "people": 500}, {"variants": 7, "copy": 0.95}]
+)
 def test_the_sampler_agrees_with_exact(options):
     study, model = small_study(5, **options), eb.models.beam3(prior=0.4)
     found, expected = eb.variant_table(eb.fit(study, model, draws=4000)), eb.exact(study, model)
@@ -72,5 +74,7 @@ def test_the_compiled_kernel_copies_no_large_array():
         chains = Chains(small_study(0), eb.models.beam3(), 1, 0, print)
         arguments = (np.zeros(2, np.uint32), chains.graphs[0], chains.target, chains.proposal, 1, 1)
         program = advance.lower(*arguments).compile().as_text()
-    copied = [prod(map(int, shape.split(","))) for shape in re.findall(r"\[([\d,]+)\]\S* copy\((?!\S*broadcast)", program)]
+    copied = [
+        prod(map(int, shape.split(","))) for shape in re.findall(r"\[([\d,]+)\]\S* copy\((?!\S*broadcast)", program)
+    ]
     assert max(copied) <= chains.target.capacity**2
