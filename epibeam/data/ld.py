@@ -12,11 +12,12 @@ from epibeam.runtime import native, padded
 BATCH = 1024
 
 
-def r_squared(panel: Panel, lead: int, others: np.ndarray) -> np.ndarray:
-    """The squared correlation of genotypes, among people with both calls; 0 where either is constant."""
-    batches = [others[start : start + BATCH].astype(np.int64) for start in range(0, len(others), BATCH)]
-    values = [_r_squared(panel, int(lead), padded(batch, BATCH), len(batch)) for batch in batches]
-    return np.concatenate([*values, []])[: len(others)]
+def r_squared(panel: Panel, one: np.ndarray | int, other: np.ndarray) -> np.ndarray:
+    """Elementwise, the squared correlation of genotypes among people with both calls; 0 if either is constant."""
+    pairs = np.column_stack(np.broadcast_arrays(one, other)).astype(np.uint32)
+    batches = [pairs[start : start + BATCH] for start in range(0, len(pairs), BATCH)]
+    values = [_r_squared(panel, padded(batch, BATCH), len(batch)) for batch in batches]
+    return np.concatenate([*values, []])[: len(pairs)]
 
 
 def clumps(
@@ -39,12 +40,12 @@ def clumps(
 
 
 @native
-def _r_squared(panel: Panel, lead: Array, others: Array, n_others: Array) -> Array:
+def _r_squared(panel: Panel, pairs: Array, n_pairs: Array) -> Array:
     def fill(i: Array, out: Array) -> Array:
-        other = others[i]
+        one, other = pairs[i]
 
         def add(block: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-            x1, x2, y1, y2 = (panel.packed[variant, block, plane] for variant in (lead, other) for plane in (0, 1))
+            x1, x2, y1, y2 = (panel.packed[variant, block, plane] for variant in (one, other) for plane in (0, 1))
             called = ~(x1 & x2 | y1 & y2)
             groups = (called, x1, x2, y1, y2, x1 & y1, x1 & y2 | x2 & y1, x2 & y2)
             return tuple(n + count(people & called) for n, people in zip(sums, groups, strict=True))
@@ -55,4 +56,4 @@ def _r_squared(panel: Panel, lead: Array, others: Array, n_others: Array) -> Arr
         spread = (n * (x1 + 4 * x2) - x**2) * (n * (y1 + 4 * y2) - y**2)
         return out.at[i].set((n * (xy1 + 2 * xy2 + 4 * xy4) - x * y) ** 2 / jnp.maximum(spread, 1))
 
-    return lax.fori_loop(0, n_others, fill, jnp.zeros(BATCH))
+    return lax.fori_loop(0, n_pairs, fill, jnp.zeros(BATCH))

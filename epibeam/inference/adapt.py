@@ -48,18 +48,19 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
     sizes, occupancy = np.bincount(family, minlength=FAMILIES), np.bincount(family, pip, FAMILIES)
 
     hint, hinted = _by_family(gains, family)
-    hinted = {families: trust * weight for families, weight in hinted.items()}
+    scale = trust * min(1, 20 / (1 + sum(hinted.values())))
+    hinted = {families: scale * weight for families, weight in hinted.items()}
     hint[family == 0] = np.exp(np.minimum(search.single[family == 0], np.log(RARE)))
     within = 0.55 * _normalised(pip, family) + 0.35 * _normalised(hint, family) + 0.1 * _normalised(closeness, family)
     learned: Weights = defaultdict(float)
     for members, frequency in seen.items():
         learned[tuple(sorted(family[list(members)].tolist()))] += frequency
 
-    unrest = np.clip(4 * (1 - occupancy), 0.1, 1)  # a family that is always present needs few births and deaths
+    unrest = np.clip(4 * (1 - occupancy), 0.1, 1)  # a family that is always present needs few deaths
     unrest[0] = 1
     order, rows = np.argsort(family, kind="stable"), len(panel.packed)
     rivals = _rivals(included @ sparse.eye_array(FAMILIES, format="csr")[family], related, sizes)
-    codes, sequences = _sequences(learned, hinted, occupancy, sizes, unrest)
+    codes, sequences = _sequences(learned, hinted, occupancy, sizes)
     tables = {
         "family": padded(family, rows),
         "entry": padded(np.argsort(order), rows),
@@ -68,6 +69,7 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
         "rivals": Table.of(rivals.ravel(), np.arange(FAMILIES).repeat(FAMILIES), FAMILIES**2),
         "codes": codes,
         "sequences": sequences,
+        "opening": np.diff(np.asarray(sequences.cumulative)[np.asarray(sequences.starts)]),
         "affinity": _affinity([*hinted.items(), *learned.items()], related, occupancy),
         "unrest": unrest,
     }
@@ -123,8 +125,9 @@ def _families(panel: Panel, interest: np.ndarray) -> tuple[np.ndarray, np.ndarra
         leads.append(members[0])
         family[members], closeness[members] = len(leads), r2**3
     related = np.zeros((FAMILIES, FAMILIES))
-    for f, lead in enumerate(leads, 1):
-        related[f, 1:f] = r_squared(panel, lead, np.array(leads[: f - 1])) * np.sum(np.asarray(panel.sizes)) > RELATED
+    f, g = np.triu_indices(len(leads), 1)
+    r2 = r_squared(panel, np.array(leads)[f], np.array(leads)[g])
+    related[f + 1, g + 1] = r2 * np.asarray(panel.sizes).sum() > RELATED
     return family, closeness, related + related.T
 
 
@@ -148,20 +151,17 @@ def _normalised(weights: np.ndarray, family: np.ndarray) -> np.ndarray:
     return weights / np.maximum(np.bincount(family, weights), 1e-300)[family]
 
 
-def _sequences(
-    learned: Weights, hinted: Weights, occupancy: np.ndarray, sizes: np.ndarray, unrest: np.ndarray
-) -> tuple[np.ndarray, Table]:
+def _sequences(learned: Weights, hinted: Weights, occupancy: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, Table]:
     """Every order of the best sets of families, and every family alone."""
     weights: Weights = defaultdict(float)
-    for source, scale in ((learned, 1.0), (hinted, min(1, 20 / (1 + sum(hinted.values()))))):
-        for families, weight in source.items():
-            if families[0] > 0 and len(families) > 1:
-                weights[families] += scale * weight
+    for families, weight in [*learned.items(), *hinted.items()]:
+        if families[0] > 0 and len(families) > 1:
+            weights[families] += weight
     ordered: Weights = {
-        (f,): 0.002 + min(occupancy[f], 1) + hinted.get((f,), 0) for f in np.flatnonzero(sizes).tolist()
+        (f,): 0.001 + min(occupancy[f], 1) + hinted.get((f,), 0) for f in np.flatnonzero(sizes).tolist()
     }
     if sizes[0]:
-        ordered[0,] = max(occupancy[0], 0.3)
+        ordered[0,] = max(occupancy[0], 0.5)
     for families in sorted(weights, key=weights.__getitem__, reverse=True):
         orders = set(permutations(families))
         if len(ordered) + len(orders) > SEQUENCES:
@@ -171,5 +171,5 @@ def _sequences(
     sequences = sorted(ordered)
     codes = np.array([(*s, *[-1] * (MAX_SET - len(s))) for s in sequences]) + 1
     first = codes[:, 0] - 1
-    table = Table.of(unrest[first] * [ordered[s] for s in sequences], first, SEQUENCES)
+    table = Table.of(np.array([ordered[s] for s in sequences]), first, SEQUENCES)
     return padded(codes @ PLACES, SEQUENCES), table

@@ -16,7 +16,7 @@ from epibeam.inference.proposal import MAX_SET, Proposal
 from epibeam.models.model import LogPosterior, Target
 from epibeam.runtime import native, when
 
-MOVES = {"birth": 0.17, "death": 0.17, "replace": 0.1, "relink": 0.09, "swap": 0.43, "exchange": 0.02, "rewire": 0.02}
+MOVES = {"birth": 0.13, "death": 0.13, "replace": 0.1, "relink": 0.12, "swap": 0.48, "exchange": 0.02, "rewire": 0.02}
 MAX_DRAWS = 256  # in one call
 
 

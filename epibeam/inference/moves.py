@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Rules
-from epibeam.inference.proposal import MAX_SET, Members, Proposal
+from epibeam.inference.proposal import FAMILIES, MAX_SET, Members, Proposal
 
 NOISE = (4, MAX_SET + 2)  # the shape of the uniforms that a move gets
 BIRTH, DEATH, REPLACE, RELINK = range(4)
@@ -29,40 +29,44 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
     Sets enter and leave whole, so a pair or triple with no marginal effect needs no step through its parts.
     Birth and death undo each other, and must be tried equally often.
     """
-    leaves, enters, relink = kind != BIRTH, kind != DEATH, kind == RELINK
+    relink = kind == RELINK
 
     def firsts(start: Graph) -> Array:
         return lax.cond(kind <= DEATH, proposal.unrests, lambda start: (start.variants >= 0).astype(float), start)
 
-    leaving = _draw_leaving(graph, firsts(graph), u[0], jnp.where(relink, 1, MAX_SET * leaves))
-    first = jnp.where((kind == REPLACE) & (u[1, -1] > ANYWHERE), proposal.family[leaving.variants[0]], -1)
-    entering = lax.cond(
-        enters & ~relink,
-        lambda: proposal.draw_set(first, u[1, :-1]),
-        lambda: leaving._replace(size=relink.astype(int)),
-    )
-
-    def selection_chance(start: Graph, out: Members, into: Members) -> Array:
-        chance = lax.cond(out.size > 0, lambda: _leaving_chance(start, firsts(start), out), lambda: 1.0)
-        return lax.cond(into.size > 0, lambda: chance * proposal.set_chance(first, into), lambda: chance)
-
     def take_out(i: Array, so_far: Proposed) -> Proposed:
         place = leaving.size - 1 - i
-        variant = leaving.variants[place]
-        rest, row = so_far.graph.remove(so_far.graph.slot_of(variant))
+        rest, row = so_far.graph.remove(so_far.graph.slot_of(leaving.variants[place]))
         anchors = _anchors(rest, proposal, leaving, place)
         return Proposed(rest, so_far.ratio * _row_chance(rest, rules, anchors, row))
 
     def put_in(place: Array, so_far: Proposed) -> Proposed:
         rest, variant = so_far.graph, entering.variants[place]
         anchors = _anchors(rest, proposal, entering, place)
-        row = rules.attach(rest, draw_slot(anchors, u[2, place]), (u[3, place] * rules.ways).astype(int))
+        row = rules.attach(rest, draw_index(anchors, u[2, place]), (u[3, place] * rules.ways).astype(int))
         ratio = so_far.ratio / _row_chance(rest, rules, anchors, row)
         return Proposed(rest.add(variant, row), jnp.where(rest.holds(variant), 0, ratio))
 
-    possible = ~leaves | (graph.size > 0)
-    new = lax.fori_loop(0, leaving.size * possible, take_out, Proposed(graph, possible.astype(float)))
-    new = lax.fori_loop(0, entering.size * (new.ratio > 0), put_in, new)
+    def selection_chance(start: Graph, out: Members, into: Members) -> Array:
+        chance = lax.cond(out.size > 0, lambda: _leaving_chance(start, firsts(start), out), lambda: 1.0)
+        return lax.cond(into.size > 0, lambda: chance * proposal.set_chance(openings, into), lambda: chance)
+
+    possible = (kind == BIRTH) | (graph.size > 0)
+    leaving = _draw_leaving(graph, firsts(graph), u[0], jnp.where(relink, 1, MAX_SET * (kind != BIRTH)))
+    middle = lax.fori_loop(0, leaving.size * possible, take_out, Proposed(graph, possible.astype(float)))
+
+    # The move and its reverse pass through the same middle graph, and so share these weights.
+    openings = lax.cond(
+        relink | (kind == REPLACE) & (u[1, -1] > ANYWHERE),
+        lambda: (jnp.arange(FAMILIES) == proposal.family[leaving.variants[0]]).astype(float),
+        lambda: proposal.openings(middle.graph),
+    )
+    entering = lax.cond(
+        (kind == BIRTH) | (kind == REPLACE),
+        lambda: proposal.draw_set(draw_index(openings, u[0, -2]), u[1, :-1]),
+        lambda: leaving._replace(size=relink.astype(int)),
+    )
+    new = lax.fori_loop(0, entering.size * (middle.ratio > 0), put_in, middle)
     selection = lax.cond(
         relink | (new.ratio == 0),
         lambda: jnp.float64(1),
@@ -85,7 +89,7 @@ def exchange(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Propos
     """Let two linked variants trade places."""
     i = _any_slot(graph, u[0, 0])
     neighbours = _neighbours(graph, i)
-    j = draw_slot(neighbours.astype(float), u[0, 1])
+    j = draw_index(neighbours.astype(float), u[0, 1])
     variants = jnp.where(graph.at(i), graph.variants[j], jnp.where(graph.at(j), graph.variants[i], graph.variants))
     return Proposed(graph._replace(variants=variants), neighbours.any().astype(float))
 
@@ -94,11 +98,11 @@ def rewire(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed
     """The structure's own change of links, at slots chosen by their variants alone, and so symmetric."""
     i = _any_slot(graph, u[0, 0])
     weights = jnp.where(graph.at(i), 0, proposal.affinities(graph, graph.variants[i]))
-    new, allowed = rules.rewire(graph, i, draw_slot(weights, u[0, 1]), draw_slot(weights, u[0, 2]))
+    new, allowed = rules.rewire(graph, i, draw_index(weights, u[0, 1]), draw_index(weights, u[0, 2]))
     return Proposed(new, (allowed & (graph.size > 1)).astype(float))
 
 
-def draw_slot(weights: Array, u: Array) -> Array:
+def draw_index(weights: Array, u: Array) -> Array:
     """An index with chance proportional to its weight."""
 
     def before(at: tuple[Array, Array]) -> Array:
@@ -118,12 +122,12 @@ def _neighbours(graph: Graph, slot: Array) -> Array:
 
 def _draw_leaving(graph: Graph, firsts: Array, u: Array, most: Array) -> Members:
     """A slot's variant by these weights, then some of those linked to it."""
-    first = draw_slot(firsts, u[0])
+    first = draw_index(firsts, u[0])
     neighbours = _neighbours(graph, first)
     size = jnp.minimum(1 + (u[-1] * jnp.minimum(neighbours.sum() + 1, most)).astype(int), most)
 
     def draw(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        slot = draw_slot(carry[1].astype(float), u[i])
+        slot = draw_index(carry[1].astype(float), u[i])
         return carry[0].at[i].set(graph.variants[slot]), carry[1] & ~graph.at(slot)
 
     return Members(lax.fori_loop(1, size, draw, (jnp.full(MAX_SET, graph.variants[first]), neighbours))[0], size)

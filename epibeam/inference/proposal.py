@@ -18,6 +18,7 @@ FAMILIES = 256
 SEQUENCES = 1 << 13
 RADIX = FAMILIES + 1
 PLACES = RADIX ** np.arange(MAX_SET - 1, -1, -1)  # a sequence's code has the digits family + 1, then zeros
+OCCUPIED = 0.05
 NEARBY = 100  # variants this close in the file may be in LD
 
 
@@ -33,20 +34,15 @@ class Table(NamedTuple):
         return cls(jnp.asarray(cumulative), jnp.asarray(np.searchsorted(rows, np.arange(FAMILIES + 1))))
 
     def draw(self, row: Array, u: Array) -> Array:
-        """An entry of the row, or of any row if that is -1."""
-        start, stop = self._span(row)
-        low, high = self.cumulative[start], self.cumulative[stop]
-        return _last_at_most(self.cumulative, low + u * (high - low), start, stop)
+        start, stop = self.starts[row], self.starts[row + 1]
+        return _last_at_most(self.cumulative, self.cumulative[start] + u * self.total(row), start, stop)
 
     def chance(self, row: Array, entry: Array) -> Array:
-        start, stop = self._span(row)
-        weight = self.cumulative[entry + 1] - self.cumulative[entry]
-        return jnp.where(
-            (start <= entry) & (entry < stop), weight / (self.cumulative[stop] - self.cumulative[start]), 0
-        )
+        """Of an entry of the row."""
+        return (self.cumulative[entry + 1] - self.cumulative[entry]) / self.total(row)
 
-    def _span(self, row: Array) -> tuple[Array, Array]:
-        return self.starts[jnp.maximum(row, 0)], self.starts[jnp.where(row < 0, FAMILIES, row + 1)]
+    def total(self, row: Array) -> Array:
+        return self.cumulative[self.starts[row + 1]] - self.cumulative[self.starts[row]]
 
 
 class Members(NamedTuple):
@@ -64,11 +60,21 @@ class Proposal(NamedTuple):
     rivals: Table  # for each family, the families that may take its place
     codes: Array  # sorted sequences of families
     sequences: Table  # their weights, in a row for each first family
+    opening: Array  # (family,): the sum of that row
     affinity: Array  # (family, family): how likely their variants are to be linked
     unrest: Array  # (family,): how much its variants need to be offered a death
 
+    def openings(self, graph: Graph) -> Array:
+        """(family,): a weight for starting a set there, which is low where the graph has a member already."""
+
+        def damp(slot: Array, weights: Array) -> Array:
+            family = self.family[graph.variants[slot]]
+            return weights.at[family].multiply(jnp.where(family > 0, OCCUPIED, 1))
+
+        return lax.fori_loop(0, graph.size, damp, self.opening)
+
     def draw_set(self, first: Array, u: Array) -> Members:
-        """A set that starts in the family `first`, or anywhere if that is -1. `u` has MAX_SET + 1 uniforms."""
+        """A set that starts in the family `first`. `u` has MAX_SET + 1 uniforms."""
         families = self.codes[self.sequences.draw(first, u[-1])] // PLACES % RADIX - 1
         size = (families >= 0).sum()
 
@@ -77,14 +83,16 @@ class Proposal(NamedTuple):
 
         return Members(lax.fori_loop(0, size, draw, jnp.zeros(MAX_SET, jnp.int32)), size)
 
-    def set_chance(self, first: Array, members: Members) -> Array:
+    def set_chance(self, openings: Array, members: Members) -> Array:
         def add(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             variant = members.variants[i]
             return carry[0] + (self.family[variant] + 1) * jnp.asarray(PLACES)[i], carry[1] * self._share(variant)
 
         code, chance = lax.fori_loop(0, members.size, add, (jnp.int64(0), jnp.float64(1)))
         entry = _last_at_most(self.codes, code, jnp.int64(0), self.sequences.starts[-1])
-        return jnp.where(self.codes[entry] == code, chance * self.sequences.chance(first, entry), 0)
+        first = self.family[members.variants[0]]
+        chance *= openings[first] / openings.sum() * self.sequences.chance(first, entry)
+        return jnp.where(self.codes[entry] == code, chance, 0)
 
     def draw_proxy(self, variant: Array, u: Array) -> Array:
         family = self.rivals.draw(self.family[variant], u[0]) % FAMILIES
