@@ -25,6 +25,7 @@ KIN = 0.7  # the least r² of a family's members with its lead
 WINDOW = 150  # a family's lead looks this many variants either way for proxies that no hit names
 RELATED = 30  # the χ² of LD between two families' leads at which it starts to matter
 RARE = 0.004  # a variant of less interest than this gets no family of its own
+HINTED = 6  # the weight of all hits together, where a set that is always drawn has 1
 EXTENSIONS = 32  # sets screened against every variant in a round
 
 
@@ -48,7 +49,9 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
     sizes, occupancy = np.bincount(family, minlength=FAMILIES), np.bincount(family, pip, FAMILIES)
 
     hint, hinted = _by_family(gains, family)
-    scale = trust * min(1, 20 / (1 + sum(hinted.values())))
+    echo = (related[:, occupancy > 0.5].any(axis=1) & (occupancy < 0.5)).tolist()  # LD with a signal explains its hits
+    hinted = {fs: weight * (0.02 if any(echo[f] for f in fs) else 0.5) for fs, weight in hinted.items()}
+    scale = min(1, HINTED / (1 + sum(hinted.values())))
     hinted = {families: scale * weight for families, weight in hinted.items()}
     hint[family == 0] = np.exp(np.minimum(search.single[family == 0], np.log(RARE)))
     within = 0.55 * _normalised(pip, family) + 0.35 * _normalised(hint, family) + 0.1 * _normalised(closeness, family)
