@@ -67,6 +67,8 @@ def join(path: Path, name: str | None, people: People) -> tuple[Column, int]:
     person = int(family == 0) if person is None else person
     if len(header) < 2 + (family is not None):
         raise InputError(f"{path}: it needs a column of IDs and a column of values; it has {listed(header)}")
+    if not rows:
+        raise InputError(f"{path}: it has a header and no people")
     column = trait_column(path, header, name, [i for i in range(len(header)) if i not in (family, person)])
 
     if family is None or people.families is None:

@@ -64,9 +64,11 @@ def listed(names: list[str]) -> str:
 
 
 def plain(cell: str) -> str:
-    """In lower case, and a whole number without its decimals."""
-    whole, _, decimals = cell.replace(",", ".").partition(".")
-    return whole if whole.lstrip("-").isdigit() and not decimals.strip("0") else cell.casefold()
+    """In lower case, and a number in its shortest form."""
+    try:
+        return f"{float(cell.replace(',', '.')):.15g}"
+    except ValueError:
+        return cell.casefold()
 
 
 def _separator(lines: list[str]) -> str:

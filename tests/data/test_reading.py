@@ -20,6 +20,7 @@ SAVED = {
     "trailing separators": lambda t: t.replace("\n", "\t\n"),
     "letter case": lambda t: t.replace("IID", "iid").replace("Class", "CLASS").replace("NA", "na"),
     "decimal commas": lambda t: t.replace("\t", ";").replace(";2", ";2,0").replace(";1", ";1,0"),
+    "exponents": lambda t: t.replace("\t2", "\t2.000e+00").replace("\t0", "\t0.000e+00"),
     "words": lambda t: t.replace("\t1\n", "\tCase\n").replace("\t0\n", "\tcontrol\n"),
     "empty cell": lambda t: t.replace("NA", ""),
 }
