@@ -54,7 +54,6 @@ def _parser() -> Parser:
 
     demo = commands.add_parser("demo", help="simulate a small study, fit it, and compare with the truth")
     demo.set_defaults(run=_demo)
-    demo.add_argument("--out", metavar="DIR", type=Path, help="also write the results there")
     for command in (fit, demo):
         command.add_argument("--seed", metavar="S", type=int, default=0, help="default: 0")
     return parser
@@ -85,8 +84,6 @@ def _demo(options: argparse.Namespace) -> None:
     effects |= {members: f"main effect of {members[0]}" for members in truth if len(members) == 1}
     print("Planted in a simulated study:", "; ".join(effects.values()))
     idata = eb.fit(study, seed=options.seed, progress=sys.stderr.isatty())
-    if options.out:
-        eb.save(idata, options.out)
     locus = eb.variant_table(idata).set_index("id")["locus"]
     planted = {locus[v]: f"{v} ({'joint' if members[1:] else 'marginal'})" for members in truth for v in members}
     loci = eb.locus_table(idata)

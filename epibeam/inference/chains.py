@@ -20,8 +20,8 @@ from epibeam.runtime import on_all_cores
 FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
 LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
-# Work is counted in genotype cells, not timed, so that a seed always gives the same draws.
-BUDGET, CALL_COST, STEP_COST = 1e9, 5e6, 100
+# Work is counted, not timed, so that a seed always gives the same draws.
+BUDGET, CALL_COST, STEP_COST, CELL_COST = 1e9, 5e6, 100, 3
 LEAST_DRAWS = 8
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 
@@ -70,7 +70,7 @@ class Chains:
             self.graphs = [run.last for run in runs]
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
-            self.spent += (count * draw_cost + np.mean([run.cells for run in runs])) / BUDGET
+            self.spent += (count * draw_cost + CELL_COST * np.mean([run.cells for run in runs])) / BUDGET
             parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
             taken += count
             self.progress(count)
