@@ -1,4 +1,5 @@
 from . import graphs, models, simulate
+from .checking import check
 from .data.reading import read
 from .data.study import Study
 from .diagnostics.export import load
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "Model",
     "Study",
+    "check",
     "consensus_graph",
     "draw_graph",
     "exact",

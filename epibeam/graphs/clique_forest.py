@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
@@ -13,9 +14,10 @@ from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import SetScores
 from epibeam.graphs.null_sum import CLIQUE, EDGE, ForestWeights, NullSum
 from epibeam.graphs.priors import EdgePrior, Edges, PartitionPrior, PitmanYor
-from epibeam.graphs.structure import Normaliser, tabulated
+from epibeam.graphs.structure import Normaliser, check_traceable, tabulated
 
 MAX_GROUP = 12
+FORBIDDEN = -1e7  # finite, because a clique's pairs are added and taken away again for each of its edges
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,18 @@ class CliqueForest:
             tabulated(self.edges, "log_odds", ()),
         )
         threshold = np.log(self.dependence) if self.dependence else np.float64(-np.inf)
-        return ForestRules(ForestWeights(*jax.device_put(weights)), jax.device_put(threshold), self.group_size)
+        pairs = self.edges.log_pairs(study)
+        if pairs is not None:
+            check_traceable(f"{type(self.edges).__name__}.log_pairs", pairs, (), jnp.int32(0), jnp.int32(0))
+        pairs, threshold = jax.device_put((pairs, threshold))
+        return ForestRules(ForestWeights(*jax.device_put(weights)), pairs, threshold, self.group_size)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ForestRules:
     weights: ForestWeights
+    log_pair: Partial | None
     log_dependence: Array
     group_size: int = field(metadata={"static": True})
 
@@ -66,6 +73,28 @@ class ForestRules:
         row = graph.links[anchor]
         leaf = jnp.where(row == CLIQUE, jnp.int8(EDGE), jnp.int8(0))
         return jnp.where(graph.at(graph.size), jnp.int8(CLIQUE), jnp.where(way == 0, row, leaf))
+
+    def admits(self, graph: Graph) -> Array:
+        """Members of a clique have the same links, and the edges make no cycle."""
+        alike = (graph.links[:, None] == graph.links).all(axis=2)
+        return (alike | (graph.links != CLIQUE)).all() & _is_forest(graph)
+
+    def log_together(self, variants: Array, members: Array) -> Array:
+        """The pairs' factors. In F they leave each pair within a clique or across an edge counted once."""
+        if (log_pair := self.log_pair) is None:
+            return jnp.zeros(())
+
+        def row(i: Array, total: Array) -> Array:
+            def add(j: Array, total: Array) -> Array:
+                return total + lax.cond(
+                    members[j],
+                    lambda: jnp.maximum(jnp.float64(log_pair(variants[j], variants[i])), FORBIDDEN),
+                    lambda: 0.0,
+                )
+
+            return lax.fori_loop(0, i * members[i], add, total)
+
+        return lax.fori_loop(0, len(members), row, jnp.zeros(()))
 
     def log_terms(self, graph: Graph, scores: SetScores) -> Array:
         leaders = _leaders(graph)

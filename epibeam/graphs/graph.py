@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from epibeam.errors import InputError
+
 EMPTY = -1
 
 
@@ -71,3 +73,15 @@ def to_networkx(ids: Sequence[str], links: np.ndarray, roles: Sequence[str], kin
     for i, j in np.argwhere(np.triu(links, 1)):
         graph.add_edge(ids[i], ids[j], kind=kinds[links[i, j] - 1])
     return graph
+
+
+def from_networkx(graph: nx.Graph, roles: Sequence[str], kinds: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The inverse of `to_networkx`. What has no `role` or `kind` takes the first."""
+    ids = list(graph)
+    links = np.zeros((len(ids), len(ids)), np.int8)
+    entries = [(a, b, kind, kinds) for a, b, kind in graph.edges(data="kind", default=kinds[0])]
+    for a, b, name, names in entries + [(a, a, role, roles) for a, role in graph.nodes(data="role", default=roles[0])]:
+        if name not in names:
+            raise InputError(f"the graph has {name!r} at {a!r}, where the structure knows {', '.join(names)}")
+        links[ids.index(a), ids.index(b)] = links[ids.index(b), ids.index(a)] = names.index(name) + 1
+    return ids, links

@@ -3,19 +3,36 @@
 Each is evaluated once for a fit, into tables that the kernels read, so a new prior compiles nothing new.
 """
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
 import jax.numpy as jnp
+import networkx as nx
 import numpy as np
+import pandas as pd
 from jax import Array
-from jax.scipy.special import gammaln
+from jax.scipy.special import betaln, gammaln, logsumexp
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
+from epibeam.graphs.network import network_weights
 
-__all__ = ["Bernoulli", "EdgePrior", "Edges", "InclusionPrior", "PartitionPrior", "PitmanYor"]
+__all__ = [
+    "Bernoulli",
+    "BetaBinomial",
+    "Capped",
+    "DirichletProcess",
+    "EdgePrior",
+    "Edges",
+    "FiniteMixtures",
+    "InclusionPrior",
+    "Logistic",
+    "PartitionPrior",
+    "PitmanYor",
+]
 
 
 class InclusionPrior(Protocol):
@@ -39,13 +56,16 @@ class PartitionPrior(Protocol):
 
 
 class EdgePrior(Protocol):
-    """log Pr(edges | K cliques) = log_none(K) + edges × log_odds()."""
+    """log Pr(edges | K cliques) = log_none(K) + edges × log_odds() + Σ_{pairs together} log_pairs(study)(i, j)."""
 
     def log_none(self, cliques: Array) -> ArrayLike:
         """The log chance of no edge at all, elementwise."""
 
     def log_odds(self) -> ArrayLike:
         """The log factor for each edge."""
+
+    def log_pairs(self, study: Study) -> Partial | None:
+        """A traceable function of two variants' indices, with its tables as arguments; None for no such factor."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +90,52 @@ class Bernoulli:
 
 
 @dataclass(frozen=True)
+class BetaBinomial:
+    """One unknown chance of association, with a Beta(a, b) prior: Pr(X) ∝ B(a + |X|, b + L - |X|)."""
+
+    a: float
+    b: float
+
+    def __post_init__(self) -> None:
+        if not (self.a > 0 and self.b > 0):
+            raise InputError(f"{self} needs a > 0 and b > 0")
+
+    def log_odds(self, study: Study) -> ArrayLike:
+        return np.log(self.a / (self.b + study.n_variants - 1))
+
+    def log_size(self, size: Array, study: Study) -> ArrayLike:
+        rest = jnp.maximum(study.n_variants - size, 0)
+        relative = betaln(self.a + size, self.b + rest) - betaln(self.a, self.b + study.n_variants)
+        return relative - size * self.log_odds(study)
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    """logit Pr(variant j is associated) = intercept + annotations[j] · coefficients.
+
+    `annotations` is (variant, annotation): an array in the study's order, or a DataFrame indexed by variant.
+    """
+
+    annotations: ArrayLike | pd.DataFrame
+    coefficients: ArrayLike
+    intercept: float
+
+    def log_odds(self, study: Study) -> ArrayLike:
+        table = self.annotations
+        if isinstance(table, pd.DataFrame):
+            if len(absent := pd.Index(study.variants).difference(table.index)):
+                raise InputError(f"Logistic has no annotations for {len(absent)} variants, such as {absent[0]!r}")
+            table = table.loc[study.variants]
+        values = np.asarray(table, float)
+        if values.shape != (study.n_variants, np.size(self.coefficients)):
+            raise InputError(f"Logistic needs a row for each variant and a column for each coefficient: {values.shape}")
+        return self.intercept + values @ np.ravel(self.coefficients)
+
+    def log_size(self, size: Array, study: Study) -> ArrayLike:
+        return 0.0
+
+
+@dataclass(frozen=True)
 class PitmanYor:
     """Π_{k<K} (α + k d) · Π_cliques Π_{j<size} (j - d) / Π_{i<n} (α + i), for concentration α and discount d."""
 
@@ -87,14 +153,76 @@ class PitmanYor:
         return gammaln(size - self.discount) - gammaln(1.0 - self.discount)
 
 
+def DirichletProcess(concentration: float = 10.0) -> PitmanYor:
+    """Pitman-Yor with no discount."""
+    return PitmanYor(concentration, 0.0)
+
+
+@dataclass(frozen=True)
+class FiniteMixtures:
+    """A mixture of finite mixtures: variants fall evenly into S cliques, some empty, with S - 1 ~ Poisson(rate).
+
+    A partition of n variants into K has prior Σ_{S >= K} Pr(S) · S! / (S - K)! / S^n.
+    """
+
+    rate: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.rate <= 100:
+            raise InputError(f"{self} needs a rate above 0 and at most 100")
+
+    def log_count(self, cliques: Array, variants: Array) -> ArrayLike:
+        empty = jnp.arange(40 + 2 * int(self.rate))  # later terms are below 1e-20 of the sum
+        s = jnp.expand_dims(cliques, -1) + empty
+        powers = (s - 1) * jnp.log(self.rate) - (jnp.expand_dims(variants, -1) - 1) * jnp.log(s)
+        return logsumexp(powers - gammaln(empty + 1.0), axis=-1) - self.rate
+
+    def log_clique(self, size: Array) -> ArrayLike:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Capped:
+    """Another partition prior, with no weight on cliques of more than `size` variants."""
+
+    partition: PartitionPrior
+    size: int
+
+    def __post_init__(self) -> None:
+        if self.size < 1:
+            raise InputError(f"a cap on cliques must be at least 1, not {self.size}")
+
+    def log_count(self, cliques: Array, variants: Array) -> ArrayLike:
+        return self.partition.log_count(cliques, variants)
+
+    def log_clique(self, size: Array) -> ArrayLike:
+        return jnp.where(size <= self.size, self.partition.log_clique(size), -jnp.inf)
+
+
 @dataclass(frozen=True)
 class Edges:
-    """Each pair of cliques has an edge with chance `p`."""
+    """Each pair of cliques has an edge with chance `p`.
+
+    A network multiplies the prior by a factor for each pair of variants that is together. `within` gives 0 to
+    pairs off the network, unless they are less than 1 Mb apart, since their LD must stay free. `weighted_by`
+    leaves those pairs at 1. On the network the factor is an edge's `weight`, or 1. Nodes are variant IDs, or
+    else the values of `genes`, which maps variant IDs to nodes; variants of one gene have the factor 1.
+    """
 
     p: float = 0.1
+    _: KW_ONLY
+    within: nx.Graph | None = None
+    weighted_by: nx.Graph | None = None
+    genes: Mapping[str, Hashable] | None = None
 
     def __post_init__(self) -> None:
         _check_chance("the chance of an edge", self.p)
+        if self.within is not None and self.weighted_by is not None:
+            raise InputError("Edges takes a network as `within` or as `weighted_by`, not both")
+
+    def log_pairs(self, study: Study) -> Partial | None:
+        network = self.weighted_by if self.within is None else self.within
+        return None if network is None else network_weights(study, network, self.genes, self.within is not None)
 
     def log_none(self, cliques: Array) -> ArrayLike:
         return cliques * (cliques - 1) / 2 * jnp.log1p(-self.p)

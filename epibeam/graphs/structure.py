@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from epibeam.data.study import Study
@@ -40,6 +42,12 @@ class Rules(Protocol):
         Every graph must be reachable by attaching its variants in some order.
         """
 
+    def admits(self, graph: Graph) -> Array:
+        """Whether links that were made by hand form a graph of this kind."""
+
+    def log_together(self, variants: Array, members: Array) -> Array:
+        """A prior term that joins both scores of the set of slots in a mask."""
+
     def log_terms(self, graph: Graph, scores: SetScores) -> Array:
         """(alt, null)."""
 
@@ -73,3 +81,13 @@ def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) 
     if not (table < np.inf).all():
         raise InputError(f"{name} gave NaN or +inf")
     return table
+
+
+def check_traceable(name: str, function: Partial, shape: tuple[int, ...], *args: object) -> None:
+    """Raise an error that names a part's function, unless JAX can trace it to this shape."""
+    try:
+        result = jax.eval_shape(lambda function, *args: jnp.asarray(function(*args)), function, *args)
+    except (TypeError, IndexError, ValueError) as error:
+        raise InputError(f"{name} cannot be traced by JAX: {str(error).splitlines()[0]}") from error
+    if result.shape != shape:
+        raise InputError(f"{name} gave shape {result.shape}, not {shape}")

@@ -5,18 +5,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import networkx as nx
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from epibeam.data.panel import Panel
 from epibeam.data.study import Study
-from epibeam.graphs.graph import Graph
+from epibeam.errors import InputError
+from epibeam.graphs.graph import Graph, from_networkx
 from epibeam.graphs.memo import Memo, SetScores, set_keys
 from epibeam.graphs.priors import InclusionPrior
-from epibeam.graphs.structure import Rules, Structure, Total, tabulated
+from epibeam.graphs.structure import Rules, Structure, Total, check_traceable, tabulated
 from epibeam.models.scores import Score, TableScore
 from epibeam.models.sets import set_score
-from epibeam.runtime import padded
+from epibeam.runtime import bucket, jax_settings, native, padded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,17 +31,37 @@ class Model:
     score: Score
     name: str = "custom"
 
+    def log_prob(self, study: Study, graph: nx.Graph) -> float:
+        """The log posterior of a graph, as in a fit's `log_posterior`: 0 for the empty one.
+
+        Nodes are variant IDs, and an edge joins each pair that is together. A node's `role` and an edge's
+        `kind` default to the structure's first.
+        """
+        ids, links = from_networkx(graph, self.structure.roles, self.structure.kinds)
+        with jax_settings():
+            target = self.bind(study, bucket(len(ids), 32))
+            state = Graph.of(study.index(ids), links, target.capacity)
+            if not target.rules.admits(state):
+                raise InputError(f"the graph is not a {type(self.structure).__name__}")
+            return float(_log_posterior(target, state))
+
     def bind(self, study: Study, capacity: int, panel: Panel | None = None) -> "Target":
         """The posterior over graphs of up to `capacity` variants. Call it under `jax_settings`."""
         panel = Panel.of(study) if panel is None else panel
         log_odds = tabulated(self.inclusion, "log_odds", (study.n_variants,), study)
         log_size = tabulated(self.inclusion, "log_size", (capacity + 1,), np.arange(capacity + 1), study)
+        score = self.score.bind(panel.n_seats)
+        for method in ("cell", "total"):
+            name, counts = f"{type(score).__name__}.{method}", jnp.ones(panel.n_states, int)
+            check_traceable(name, Partial(getattr(type(score), method), score), (2,), counts, jnp.int64(1))
+            if not jnp.isfinite(getattr(score, method)(counts, jnp.int64(1))).all():
+                raise InputError(f"{name} is not finite for one person in each state")
         return Target(
             panel,
             jax.device_put(padded(log_odds, len(panel.packed), fill=-np.inf)),
             jax.device_put(log_size),
             self.structure.bind(study, capacity),
-            self.score.bind(panel.n_seats),
+            jax.device_put(score),
         )
 
 
@@ -68,7 +91,8 @@ class LogPosterior:
     def scores(self, graph: Graph) -> SetScores:
         def compute(members: Array) -> Array:
             self.cells[...] += 3 ** jnp.minimum(members.sum(), 7)
-            return set_score(self.target.panel, self.target.score, graph.variants, members)
+            score = set_score(self.target.panel, self.target.score, graph.variants, members)
+            return score + self.target.rules.log_together(graph.variants, members)
 
         return SetScores(set_keys(graph.variants), compute, self.memo)
 
@@ -90,3 +114,8 @@ class LogPosterior:
             above - null >= floor, lambda: self.normaliser(graph, scores), lambda: Total(null, jnp.bool(False))
         )
         return total._replace(value=jnp.where(jnp.isfinite(above), above - jnp.maximum(null, total.value), -jnp.inf))
+
+
+@native
+def _log_posterior(target: Target, graph: Graph) -> Array:
+    return LogPosterior(target)(graph).value

@@ -1,0 +1,55 @@
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import networkx as nx
+import pytest
+from plain import log_posterior, small_study
+
+import epibeam as eb
+
+
+def test_a_graph_made_by_hand_has_the_plain_log_posterior():
+    study = small_study(0, variants=4)
+    for (members, links), expected in list(log_posterior(study, 0.2).items())[::17]:
+        graph = nx.empty_graph([f"snp{j}" for j in reversed(members)])
+        graph.add_edges_from((f"snp{i}", f"snp{j}", {"kind": kind}) for i, j, kind in links)
+        assert eb.models.beam3(prior=0.2).log_prob(study, graph) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [
+        ([(0, 1, "clique"), (1, 2, "clique")], "not a CliqueForest"),
+        ([(0, 1, "clique"), (1, 2, "edge")], "not a CliqueForest"),
+        ([(0, 1, "edge"), (1, 2, "edge"), (0, 2, "edge")], "not a CliqueForest"),
+        ([(0, 1, "bond")], "knows clique, edge"),
+        ([(0, 9, "edge")], "no variant 'snp9'"),
+    ],
+)
+def test_a_graph_outside_the_structure_is_refused(edges, message):
+    graph = nx.Graph([(f"snp{i}", f"snp{j}", {"kind": kind}) for i, j, kind in edges])
+    with pytest.raises(eb.InputError, match=message):
+        eb.models.beam3().log_prob(small_study(0), graph)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda counts: counts.sum(), r"gave shape \(\), not \(2,\)"),
+        (lambda counts: counts if counts[0] > 0 else -counts, "cannot be traced"),
+        (lambda counts: jnp.log(-1.0 * counts), "is not finite"),
+    ],
+)
+def test_a_score_that_is_wrong_is_named(function, message):
+    class Mine(NamedTuple):
+        def bind(self, n_people):
+            return self
+
+        def cell(self, counts, k):
+            return function(counts)
+
+        total = cell
+
+    with pytest.raises(eb.InputError, match=rf"Mine\.cell {message}"):
+        eb.fit(small_study(0), replace(eb.models.beam3(), score=Mine()))
