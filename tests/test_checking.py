@@ -27,7 +27,10 @@ def test_the_sampler_agrees_with_exact_for_each_part(part):
 
 
 def test_check_puts_what_disagrees_first():
-    crude = replace(eb.models.beam3(prior=0.9), structure=eb.graphs.CliqueForest(priors.PitmanYor(0.1), group_size=2))
+    crude = replace(
+        eb.models.beam3(prior=0.9),
+        structure=eb.graphs.CliqueForest(priors.PitmanYor(0.1), group_size=2, largest_group=2),
+    )
     report = eb.check(small_study(0, people=8), crude, draws=500)
     assert not report["agrees"][0]
     assert abs(report["error"][0]) == report["error"].abs().max() > 0.1

@@ -40,10 +40,16 @@ def test_a_fit_that_cannot_converge_stops_at_the_cap_and_says_so(monkeypatch):
 
 
 def test_a_posterior_that_presses_on_the_group_limit_is_not_called_converged():
-    model = replace(eb.models.beam3(), structure=eb.graphs.CliqueForest(group_size=2))
+    model = replace(eb.models.beam3(), structure=eb.graphs.CliqueForest(group_size=2, largest_group=2))
     record = eb.run_record(eb.fit(small_study(0, effect=2), model))
     assert not record["converged"]
-    assert "group_size" in record["faults"][0]
+    assert "null sum" in record["faults"][0]
+
+
+def test_the_group_limit_rises_when_draws_press_on_it():
+    study = small_study(0, people=8)
+    structure = eb.graphs.CliqueForest(eb.priors.PitmanYor(0.1), group_size=2, dependence=0)
+    assert eb.check(study, replace(eb.models.beam3(prior=0.9), structure=structure))["agrees"].all()
 
 
 def test_the_monte_carlo_error_is_honest_over_seeds():

@@ -10,6 +10,7 @@ MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_LOCUS_MCSE = 0.025
 MAX_AT_LIMIT = 0.05
+STUCK = 99.0  # stands for the R-hat of chains that never move, which JSON cannot hold
 BATCHES = 8  # in each chain
 
 
@@ -58,7 +59,7 @@ def mixing(trace: np.ndarray) -> dict[str, float | None]:
     with np.errstate(divide="ignore", invalid="ignore"):
         # Folding a two-valued trace about its median can make it constant, and R-hat NaN.
         r_hat = np.fmax(az.rhat(trace, method="rank"), az.rhat(trace, method="z_scale"))
-        return {"r_hat": float(r_hat), "ess": float(az.ess(trace, method="bulk"))}
+        return {"r_hat": float(np.fmin(r_hat, STUCK)), "ess": float(az.ess(trace, method="bulk"))}
 
 
 def mixing_faults(name: str, measures: dict[str, float | None]) -> list[str]:
@@ -72,7 +73,7 @@ def mixing_faults(name: str, measures: dict[str, float | None]) -> list[str]:
 def limit_faults(share: float) -> list[str]:
     if share <= MAX_AT_LIMIT:
         return []
-    return [f"{share:.0%} of draws hold as many strongly dependent variants as the structure's group_size allows"]
+    return [f"{share:.0%} of draws hold as many strongly dependent variants as the null sum allows"]
 
 
 def locus_faults(leads: np.ndarray, mcse: np.ndarray) -> list[str]:

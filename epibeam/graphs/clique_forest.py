@@ -1,6 +1,6 @@
 """BEAM3's structure: a partition into cliques, and a forest of edges between them (Zhang 2012, Eq. 3)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
@@ -26,20 +26,25 @@ class CliqueForest:
 
     w is the partition prior times the edge prior. The null sum is exact within groups of up to `group_size`
     variants, at a cost of 4^group_size. Two variants share a group if they are together in G, or if linking
-    them adds more than `dependence` of the sum.
+    them adds more than `dependence` of the sum. A fit raises `group_size` as it needs, up to `largest_group`.
     """
 
     partition: PartitionPrior = field(default_factory=PitmanYor)
     edges: EdgePrior = field(default_factory=Edges)
     group_size: int = 6
+    largest_group: int = 10
     dependence: float = 0.01
 
     roles = ("associated",)
     kinds = ("clique", "edge")
 
     def __post_init__(self) -> None:
-        if not (2 <= self.group_size <= MAX_GROUP and self.dependence >= 0):
-            raise InputError(f"CliqueForest needs a group_size from 2 to {MAX_GROUP}, and dependence >= 0")
+        if not (2 <= self.group_size <= MAX_GROUP and self.largest_group <= MAX_GROUP and self.dependence >= 0):
+            raise InputError(f"CliqueForest needs group sizes from 2 to {MAX_GROUP}, and dependence >= 0")
+
+    def widened(self) -> "CliqueForest | None":
+        size = min(self.group_size + 2, self.largest_group)
+        return replace(self, group_size=size) if size > self.group_size else None
 
     def bind(self, study: Study, capacity: int) -> "ForestRules":
         sizes = np.maximum(np.arange(capacity + 1), 1)

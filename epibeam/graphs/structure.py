@@ -70,6 +70,9 @@ class Structure(Protocol):
     def bind(self, study: Study, capacity: int) -> Rules:
         """The rules for graphs of up to `capacity` variants."""
 
+    def widened(self) -> "Structure | None":
+        """The same structure with a higher limit, for when draws stand at it; None if it can go no higher."""
+
 
 def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) -> np.ndarray:
     """A part's log weights as a float table of this shape, or an error that names the part."""
@@ -84,10 +87,12 @@ def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) 
 
 
 def check_traceable(name: str, function: Partial, shape: tuple[int, ...], *args: object) -> None:
-    """Raise an error that names a part's function, unless JAX can trace it to this shape."""
+    """Raise an error that names a part's function, unless a kernel can run it and it has this shape."""
     try:
-        result = jax.eval_shape(lambda function, *args: jnp.asarray(function(*args)), function, *args)
+        lowered = jax.jit(lambda function, *args: jnp.asarray(function(*args))).lower(function, *args)
     except (TypeError, IndexError, ValueError) as error:
         raise InputError(f"{name} cannot be traced by JAX: {str(error).splitlines()[0]}") from error
-    if result.shape != shape:
-        raise InputError(f"{name} gave shape {result.shape}, not {shape}")
+    if lowered.out_info.shape != shape:
+        raise InputError(f"{name} gave shape {lowered.out_info.shape}, not {shape}")
+    if any(f"stablehlo.{operation}" in lowered.as_text() for operation in ("sort", "custom_call", "fft")):
+        raise InputError(f"{name} sorts, solves or calls back, which a kernel cannot do")

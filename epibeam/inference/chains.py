@@ -1,6 +1,7 @@
 """Several chains on one target: dispersed starts, warm-up, and draws on demand."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -21,8 +22,9 @@ FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
 LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
 # Work is counted, not timed, so that a seed always gives the same draws.
-BUDGET, CALL_COST, STEP_COST, CELL_COST = 1e9, 5e6, 100, 3
+BUDGET, CALL_COST, STEP_COST, CELL_COST = 1e9, 3e7, 100, 3
 LEAST_DRAWS = 8
+CROWDED = 0.02  # the share of draws at a structure's limit that has it raised
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 
 
@@ -39,6 +41,7 @@ class Chains:
         self.random = np.random.default_rng(seed)
         self.graphs = [self._dispersed_start() for _ in range(n_chains)]
         self.progress, self.thin, self.spent = progress, LEAST_THIN, 0.0
+        self.counting = 0.0  # a step's cost in cells, as last seen
         self.adapt(None)
 
     def warm_up(self) -> None:
@@ -50,7 +53,8 @@ class Chains:
             self.adapt(late)
             self.thin = max(LEAST_THIN, int(STEPS_PER_VARIANT * late.size.mean()))
             levels, spread = late.log_posterior.mean(axis=1), late.log_posterior.std(axis=1).min()
-            if max(levels.max() - level, np.ptp(levels)) <= 1 + spread or self.spent > 1 / 3:
+            settled = max(levels.max() - level, np.ptp(levels)) <= 1 + spread
+            if self.spent > 1 / 3 or (settled and not self._widen(late)):
                 break
             level = levels.max()
 
@@ -64,13 +68,14 @@ class Chains:
         parts: list[Draws] = []
         taken = 0
         while taken < n_draws and (self.spent < until_spent or taken < LEAST_DRAWS):
-            draw_cost = self.thin * max(STEP_COST, np.mean([graph.size for graph in self.graphs]) ** 2 / 3)
-            count = min(MAX_DRAWS, n_draws - taken, int(CALL_COST / draw_cost) + 1)
+            moving = max(STEP_COST, np.mean([graph.size for graph in self.graphs]) ** 2 / 3)
+            count = min(MAX_DRAWS, n_draws - taken, int(CALL_COST / self.thin / (moving + self.counting)) + 1)
             runs = self._advance(count)
             self.graphs = [run.last for run in runs]
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
-            self.spent += (count * draw_cost + CELL_COST * np.mean([run.cells for run in runs])) / BUDGET
+            self.counting = CELL_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
+            self.spent += count * self.thin * (moving + self.counting) / BUDGET
             parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
             taken += count
             self.progress(count)
@@ -89,6 +94,15 @@ class Chains:
             if all(run.has_room for run in runs):
                 return runs
             self._grow()
+
+    def _widen(self, draws: Draws) -> bool:
+        """Raise the structure's limit if these draws press on it and it can go higher."""
+        structure = self.model.structure.widened() if draws.at_limit.mean() > CROWDED else None
+        if structure is not None:
+            self.model = replace(self.model, structure=structure)
+            self.target = self.model.bind(self.study, self.target.capacity, self.panel)
+            self.counting = CALL_COST  # unknown, so the next call is short
+        return structure is not None
 
     def _grow(self) -> None:
         capacity = 2 * self.target.capacity

@@ -38,6 +38,7 @@ def test_a_graph_outside_the_structure_is_refused(edges, message):
     [
         (lambda counts: counts.sum(), r"gave shape \(\), not \(2,\)"),
         (lambda counts: counts if counts[0] > 0 else -counts, "cannot be traced"),
+        (lambda counts: 1.0 * jnp.sort(counts), "sorts"),
         (lambda counts: jnp.log(-1.0 * counts), "is not finite"),
     ],
 )
