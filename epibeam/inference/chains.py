@@ -22,7 +22,7 @@ FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
 LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
 # Work is counted, not timed, so that a seed always gives the same draws.
-BUDGET, CALL_COST, STEP_COST, CELL_COST = 1e9, 3e7, 100, 3
+BUDGET, CALL_COST, STEP_COST, COUNT_COST = 1e9, 3e7, 100, 3
 LEAST_DRAWS = 8
 CROWDED = 0.02  # the share of draws at a structure's limit that has it raised
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
@@ -74,7 +74,7 @@ class Chains:
             self.graphs = [run.last for run in runs]
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
-            self.counting = CELL_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
+            self.counting = COUNT_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
             self.spent += count * self.thin * (moving + self.counting) / BUDGET
             parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
             taken += count

@@ -210,14 +210,16 @@ def _best_by_lane(
         def update() -> None:
             variants = jnp.int32(tile * TILE) + jnp.arange(TILE, dtype=jnp.int32)
             values = jnp.where(variants > after[row], value(tile, row), -jnp.inf)
-            # The variant rides in the low half of an integer that sorts as the float does.
-            order = lax.bitcast_convert_type(values, jnp.int32).astype(jnp.int64)
-            best[row] = jnp.maximum(best[row], jnp.where(order < 0, order ^ 0x7FFFFFFF, order) << 32 | variants)
+            order = _sortable(lax.bitcast_convert_type(values, jnp.int32))
+            best[row] = jnp.maximum(best[row], order.astype(jnp.int64) << 32 | variants)  # one write for both
 
         when((tile + 1) * TILE - 1 > after[row], update)
 
     repeat(0, n_tiles, lambda tile: repeat(0, n_rows, lambda row: visit(tile, row)))
-    order = (best[...] >> 32).astype(jnp.int32)
-    return lax.bitcast_convert_type(jnp.where(order < 0, order ^ 0x7FFFFFFF, order), jnp.float32), best[...].astype(
-        jnp.int32
-    )
+    values = lax.bitcast_convert_type(_sortable((best[...] >> 32).astype(jnp.int32)), jnp.float32)
+    return values, best[...].astype(jnp.int32)
+
+
+def _sortable(float_bits: Array) -> Array:
+    """Integers in the order of the floats with these bits. It is its own inverse."""
+    return jnp.where(float_bits < 0, float_bits ^ 0x7FFFFFFF, float_bits)

@@ -1,5 +1,6 @@
 import gzip
 
+import numpy as np
 import pytest
 
 import epibeam as eb
@@ -116,3 +117,11 @@ def test_strata_come_from_the_covariate_file(bed):
     covar = write(bed[0].with_name("c.txt"), "FID\tIID\tage\tSite\n" + rows)
     study = eb.read(bed[0], covar=covar, strata="site")
     assert study.dataset["stratum"].to_numpy().tolist() == ["New York"] * 9 + ["Oslo"] * 51
+
+
+def test_another_tools_bed_gives_that_tools_genotypes(shared, tmp_path):
+    folder = shared / "data/formats/bed-reader"
+    people = [line.split()[:2] for line in (folder / "some_missing.fam").read_text().splitlines()]
+    pheno = write(tmp_path / "p.txt", "".join(f"{fid} {iid} {1 + i % 2}\n" for i, (fid, iid) in enumerate(people)))
+    expected = np.nan_to_num(np.load(folder / "some_missing.val.npy"), nan=-1)
+    assert (eb.read(folder / "some_missing", pheno=pheno).genotypes() == expected).all()
