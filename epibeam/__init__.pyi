@@ -14,7 +14,7 @@ from .diagnostics.summaries import (
     variant_table,
 )
 from .errors import InputError
-from .fitting import fit
+from .fitting import fit, fit_hierarchical
 from .graphs import priors
 from .inference.exact import exact
 from .models import scores
@@ -30,6 +30,7 @@ __all__ = [
     "draw_graph",
     "exact",
     "fit",
+    "fit_hierarchical",
     "graphs",
     "load",
     "locus_table",

@@ -24,7 +24,14 @@ ALWAYS_TRACED = 0.1
 LISTED_PAIR = 0.01
 
 
-def export(study: Study, structure: Structure, draws: Draws, loci: Loci, record: dict[str, Any]) -> InferenceData:
+def export(
+    study: Study,
+    structure: Structure,
+    draws: Draws,
+    hyperparameters: dict[str, np.ndarray],
+    loci: Loci,
+    record: dict[str, Any],
+) -> InferenceData:
     n_chains, n_draws = draws.shape
     found = estimate(draws.indicators(study.n_variants), n_chains)
     p_joint = draws.indicators(study.n_variants, joint=True).sum(axis=0) / (n_chains * n_draws)
@@ -45,7 +52,8 @@ def export(study: Study, structure: Structure, draws: Draws, loci: Loci, record:
         {"roles": " ".join(structure.roles), "kinds": " ".join(structure.kinds)},
     )
     vital = (found.mean >= ALWAYS_TRACED) | np.isin(np.arange(study.n_variants), study.index(loci.table["lead"]))
-    traced = np.sort(np.argsort(-(found.mean + vital), kind="stable")[: max(TRACES, vital.sum())])
+    room = TRACES - sum(values[0, 0].size for values in hyperparameters.values())
+    traced = np.sort(np.argsort(-(found.mean + vital), kind="stable")[: max(room, vital.sum(), 1)])
     posterior = xr.Dataset(
         {
             "log_posterior": (sample, draws.log_posterior),
@@ -54,6 +62,8 @@ def export(study: Study, structure: Structure, draws: Draws, loci: Loci, record:
         },
         attrs={"inference_library": "epibeam", "epibeam_format": FORMAT, "run": json.dumps(record)},
     )
+    for name, values in hyperparameters.items():
+        posterior[name] = (*sample, *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values
     groups = {"posterior": posterior, "graphs": graphs, "variants": variants}
     groups |= {"pairs": _from_frame(pair_table, "pair"), "loci": _from_frame(loci.table, "row")}
     return _for_arviz(xr.DataTree.from_dict(groups))

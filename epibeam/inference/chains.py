@@ -76,7 +76,7 @@ class Chains:
             self.accepted += sum(run.accepted for run in runs)
             self.counting = COUNT_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
             self.spent += count * self.thin * (moving + self.counting) / BUDGET
-            parts.append(Draws.join([_trimmed(run, count) for run in runs], axis=0))
+            parts.append(Draws.join([_kept(run, count) for run in runs], axis=0))
             taken += count
             self.progress(count)
         return Draws.join(parts, axis=1)
@@ -93,7 +93,7 @@ class Chains:
             )
             if all(run.has_room for run in runs):
                 return runs
-            self._grow()
+            self.grow()
 
     def _widen(self, draws: Draws) -> bool:
         """Raise the structure's limit if these draws press on it and it can go higher."""
@@ -104,7 +104,8 @@ class Chains:
             self.counting = CALL_COST  # unknown, so the next call is short
         return structure is not None
 
-    def _grow(self) -> None:
+    def grow(self) -> None:
+        """Double the number of variants that a graph can hold."""
         capacity = 2 * self.target.capacity
         if capacity > MAX_CAPACITY:
             raise InputError(
@@ -125,9 +126,6 @@ class Chains:
         return Graph.of(variants, np.eye(len(variants)), FIRST_CAPACITY)
 
 
-def _trimmed(run: Run, n_draws: int) -> Draws:
-    variants, links, sizes = (np.asarray(part)[None, :n_draws] for part in run.draws)
-    log_posterior, at_limit = (np.asarray(part)[None, :n_draws] for part in run.log_posterior)
-    width = max(sizes.max(), 1)
-    # The order of slots shows in the last digits, and ranks would magnify that.
-    return Draws(variants[..., :width], links[..., :width, :width], log_posterior.round(6), at_limit)
+def _kept(run: Run, n_draws: int) -> Draws:
+    parts = (run.draws.variants, run.draws.links, *run.log_posterior)
+    return Draws.trimmed(*(np.asarray(part)[None, :n_draws] for part in parts))

@@ -17,6 +17,15 @@ class Draws(NamedTuple):
     at_limit: np.ndarray  # (chain, draw): whether the structure can grow no further
 
     @classmethod
+    def trimmed(
+        cls, variants: np.ndarray, links: np.ndarray, log_posterior: np.ndarray, at_limit: np.ndarray
+    ) -> "Draws":
+        """From a kernel's output, without the slots that no draw uses."""
+        width = max((variants != EMPTY).sum(axis=2).max(), 1)
+        # The order of slots shows in the last digits, and ranks would magnify that.
+        return cls(variants[..., :width], links[..., :width, :width], log_posterior.round(6), at_limit)
+
+    @classmethod
     def join(cls, parts: Sequence["Draws"], axis: int) -> "Draws":
         """Concatenate chains (axis 0) or draws (axis 1)."""
         width = max(part.variants.shape[2] for part in parts)

@@ -33,8 +33,9 @@ class Run(NamedTuple):
 
 
 @native
-def advance(key: Array, graph: Graph, target: Target, proposal: Proposal, n_draws: Array, thin: Array) -> Run:
-    """Take `n_draws` draws, `thin` steps apart, as long as every move has room."""
+def advance(seed: Array, graph: Graph, target: Target, proposal: Proposal, n_draws: Array, thin: Array) -> Run:
+    """Take `n_draws` draws, `thin` steps apart, as long as every move has room. `seed` is two uint32."""
+    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
     posterior = LogPosterior(target)
     nothing = Total(jnp.float64(-jnp.inf), jnp.bool(False))
     record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((MAX_DRAWS, *x.shape), x.dtype)), (graph, nothing))
