@@ -1,5 +1,6 @@
 from . import graphs, models, simulate
 from .checking import check
+from .comparing import compare, comparison_table
 from .data.reading import read
 from .data.study import Study
 from .diagnostics.export import load
@@ -26,6 +27,8 @@ __all__ = [
     "Model",
     "Study",
     "check",
+    "compare",
+    "comparison_table",
     "consensus_graph",
     "draw_graph",
     "exact",

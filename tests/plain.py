@@ -17,11 +17,11 @@ def log_m_complete(calls, mass):
     return lgamma(mass) - lgamma(len(calls) + mass) + sum(lgamma(n + a) - lgamma(a) for n in counts)
 
 
-def log_m(calls, mass=1.5):
+def log_m(calls, mass=1.5, single_mass=None):
     """One group's score of a (person, variant) table with -1 for a missing call."""
-    complete = calls[(calls >= 0).all(axis=1)]
+    complete, single = calls[(calls >= 0).all(axis=1)], single_mass or mass
     return log_m_complete(complete, mass) + sum(
-        log_m_complete(calls[calls[:, j] >= 0][:, [j]], mass) - log_m_complete(complete[:, [j]], mass)
+        log_m_complete(calls[calls[:, j] >= 0][:, [j]], single) - log_m_complete(complete[:, [j]], single)
         for j in range(calls.shape[1])
     )
 

@@ -7,13 +7,18 @@ import pytest
 
 import epibeam as eb
 
+REFERENCES = {
+    "beam3": ("unlinked", "tight_ld", "missing", "strata", "strata_pair"),
+    "beam1": ("linked", "missing", "unlinked"),
+}
 
-@pytest.fixture(params=["unlinked", "tight_ld", "missing", "strata", "strata_pair"])
+
+@pytest.fixture(params=[f"{model}_{name}" for model, names in REFERENCES.items() for name in names])
 def reference(request, shared):
-    folder, name = shared / "reference/posteriors", f"beam3_{request.param}"
+    folder, name = shared / "reference/posteriors", request.param
     expected = json.loads((folder / "expected.json").read_text())[name]
     strata = {"covar": folder / f"{name}.covar", "strata": expected["strata"]} if "strata" in expected else {}
-    return eb.read(folder / name, **strata), eb.models.beam3(prior=expected["prior"]), expected
+    return eb.read(folder / name, **strata), getattr(eb.models, expected["model"])(prior=expected["prior"]), expected
 
 
 def test_exact_matches_the_reference(reference):
@@ -21,7 +26,8 @@ def test_exact_matches_the_reference(reference):
     found = eb.exact(study, model)
     for name in ("pip", "p_joint", "p_pair"):
         assert found[name].to_numpy() == pytest.approx(np.array(expected[name]), abs=1e-5)
-    assert float(found["log_bayes_factor"][-1]) == pytest.approx(expected["log_bf_all"], abs=1e-5)
+    if "log_bf_all" in expected:
+        assert float(found["log_bayes_factor"][-1]) == pytest.approx(expected["log_bf_all"], abs=1e-5)
 
 
 def test_the_sampler_matches_the_reference(reference):

@@ -125,6 +125,12 @@ class Study:
         calls = bits.unpack(self.packed, self.n_people).T
         return xr.DataArray(calls, self.dataset.coords, ("person", "variant"), name="genotype")
 
+    def places(self) -> np.ndarray:
+        """Positions on one line, where other chromosomes and variants with no position are very far away."""
+        chrom, pos = (self.dataset[name].to_numpy() for name in ("chrom", "pos"))
+        placed = (chrom != UNKNOWN_CHROM) & (pos > 0)
+        return (np.where(placed, pd.factorize(chrom)[0], -1 - np.arange(len(pos))) << 36) + pos
+
     def counts(self) -> dict[str, int]:
         """The numbers of variants, cases, controls, strata and missing calls."""
         gaps = int(np.bitwise_count(self.packed[:, 0] & self.packed[:, 1]).sum())

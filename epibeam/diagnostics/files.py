@@ -23,9 +23,9 @@ def save(idata: InferenceData, out: str | PathLike[str]) -> None:
 
 def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> None:
     """`options` are the command's, which `run.json` lists beside those of `fit`."""
-    _write_table(summaries.variant_table(idata), folder / "variants.tsv")
-    _write_table(summaries.pair_table(idata), folder / "pairs.tsv")
-    _write_table(summaries.locus_table(idata), folder / "loci.tsv")
+    write_table(summaries.variant_table(idata), folder / "variants.tsv")
+    write_table(summaries.pair_table(idata), folder / "pairs.tsv")
+    write_table(summaries.locus_table(idata), folder / "loci.tsv")
     nx.write_graphml(summaries.consensus_graph(idata), folder / "graph.graphml")
     tree = as_tree(idata)
     encoding = {"/graphs": {name: {"zlib": True, "complevel": 1} for name in ("member", "links")}}
@@ -36,7 +36,7 @@ def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> Non
     (folder / "run.json").write_text(json.dumps(record, indent=2) + "\n")
 
 
-def _write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path) -> None:
     text = table.select_dtypes(exclude="number")
     safe = table.assign(**{name: text[name].astype(str).str.replace(FORMULA, "'", regex=True) for name in text})
     safe.to_csv(path, sep="\t", index=False, float_format="%.6g", na_rep="NaN", lineterminator="\n")

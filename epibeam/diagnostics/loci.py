@@ -22,8 +22,8 @@ class Loci(NamedTuple):
     of_variant: np.ndarray  # each variant's `locus`, or 0 where that is not listed
 
 
-def find_loci(study: Study, panel: Panel, draws: Draws) -> Loci:
-    """The loci with a `pip` of 0.1 or more, numbered from 1, most probable first."""
+def find_loci(study: Study, panel: Panel, draws: Draws, least: float = LISTED) -> Loci:
+    """The loci with a `pip` of `least` or more, numbered from 1, most probable first."""
     included, joint = (draws.indicators(study.n_variants, joint=joint) for joint in (False, True))
     pip = included.mean(axis=0)
     chrom, pos = (study.dataset[name].to_numpy() for name in ("chrom", "pos"))
@@ -35,15 +35,15 @@ def find_loci(study: Study, panel: Panel, draws: Draws) -> Loci:
         return [members for members, _ in clumps(panel, leads, lambda lead: by_chrom[code[lead]], LINKED)]
 
     def listed(groups: list[np.ndarray]) -> list[np.ndarray]:
-        return [m for m in groups if pip[m].sum() >= LISTED - 1e-9 and _any(included, [m]).mean() >= LISTED]
+        return [m for m in groups if pip[m].sum() >= least - 1e-9 and any_of(included, [m]).mean() >= least]
 
     # Variants that were never drawn change no probability, so they are placed only once the leads are known.
     leads = {members[0] for members in listed(members_among(ranked, ranked))}
     needed = np.flatnonzero(np.isin(ranked, list(leads))).max(initial=-1) + 1
     groups = listed(members_among(np.arange(study.n_variants), ranked[:needed]))
-    groups.sort(key=lambda members: (-_any(included, [members]).sum(), members[0]))
+    groups.sort(key=lambda members: (-any_of(included, [members]).sum(), members[0]))
 
-    found = estimate(_any(included, groups), draws.shape[0])
+    found = estimate(any_of(included, groups), draws.shape[0])
     lead = [members[0] for members in groups]
     table = pd.DataFrame(
         {
@@ -53,7 +53,7 @@ def find_loci(study: Study, panel: Panel, draws: Draws) -> Loci:
             "end": np.array([pos[members].max() for members in groups], int),
             "lead": study.variants[lead],
             "pip": found.mean,
-            "p_joint": _any(joint, groups).sum(axis=0) / joint.shape[0],
+            "p_joint": any_of(joint, groups).sum(axis=0) / joint.shape[0],
             "snps": np.array([",".join(study.variants[_credible(included, m, pip)]) for m in groups], object),
             "mcse": found.mcse,
         }
@@ -64,7 +64,7 @@ def find_loci(study: Study, panel: Panel, draws: Draws) -> Loci:
     return Loci(table, of_variant)
 
 
-def _any(indicators: sparse.csc_array, groups: list[np.ndarray]) -> sparse.csc_array:
+def any_of(indicators: sparse.csc_array, groups: list[np.ndarray]) -> sparse.csc_array:
     """(draw, group): whether any of the group's variants is in the draw."""
     columns = np.array([indicators[:, members].sum(axis=1) > 0 for members in groups], float)
     return sparse.csc_array(columns.reshape(len(groups), indicators.shape[0]).T)

@@ -12,7 +12,7 @@ import xarray as xr
 from epibeam.diagnostics.export import InferenceData, as_tree, indicator_traces
 from epibeam.errors import InputError
 from epibeam.graphs.graph import EMPTY, to_networkx
-from epibeam.inference.draws import pair_frequencies
+from epibeam.inference.draws import Draws, pair_frequencies
 
 
 def variant_table(idata: InferenceData) -> pd.DataFrame:
@@ -76,6 +76,12 @@ def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph
         if one > 0 and chance >= threshold:
             graph.add_edge(leads[one], leads[other], p_pair=chance)
     return graph
+
+
+def stored_draws(idata: InferenceData) -> Draws:
+    """The draws as the sampler held them, but for `at_limit`, which is not stored."""
+    graphs, log_posterior = _group(idata, "graphs"), idata["posterior"]["log_posterior"].to_numpy()
+    return Draws(graphs["member"].to_numpy(), graphs["links"].to_numpy(), log_posterior, np.zeros_like(log_posterior))
 
 
 def _group(idata: InferenceData, name: str) -> xr.Dataset:

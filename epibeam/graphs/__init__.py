@@ -2,5 +2,6 @@
 
 from epibeam.graphs import priors
 from epibeam.graphs.clique_forest import CliqueForest
+from epibeam.graphs.groups import Groups
 
-__all__ = ["CliqueForest", "priors"]
+__all__ = ["CliqueForest", "Groups", "priors"]

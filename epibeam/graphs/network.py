@@ -5,11 +5,10 @@ from collections.abc import Hashable, Mapping
 import jax.numpy as jnp
 import networkx as nx
 import numpy as np
-import pandas as pd
 from jax import Array
 from jax.tree_util import Partial
 
-from epibeam.data.study import UNKNOWN_CHROM, Study
+from epibeam.data.study import Study
 from epibeam.errors import InputError
 from epibeam.runtime import bucket, padded
 
@@ -32,14 +31,11 @@ def network_weights(study: Study, network: nx.Graph, genes: Mapping[str, Hashabl
         weights[number[a] << 32 | number[b]] = weights[number[b] << 32 | number[a]] = np.log(weight)
     codes = sorted(weights)
 
-    chrom, pos = (study.dataset[name].to_numpy() for name in ("chrom", "pos"))
-    placed = (chrom != UNKNOWN_CHROM) & (pos > 0)
-    place = np.where(placed, (pd.factorize(chrom)[0] << 40) + pos, -NEAR * (1 + np.arange(len(pos))))
-    rows, length = bucket(len(pos), 1 << 14), bucket(len(codes) + 1, 1 << 10)
+    rows, length = bucket(study.n_variants, 1 << 14), bucket(len(codes) + 1, 1 << 10)
     return Partial(
         _log_pair,
         padded(node, rows),
-        padded(place, rows),
+        padded(study.places(), rows),
         padded(np.array(codes, np.int64), length, fill=np.iinfo(np.int64).max),
         padded(np.array([weights[code] for code in codes]), length),
         np.float64(-np.inf if restrict else 0),

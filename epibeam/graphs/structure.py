@@ -49,10 +49,14 @@ class Rules(Protocol):
         """A prior term that joins both scores of the set of slots in a mask."""
 
     def log_terms(self, graph: Graph, scores: SetScores) -> Array:
-        """(alt, null)."""
+        """(alt, null). Null is 0 where there is no normaliser."""
 
-    def normaliser(self, capacity: int) -> Normaliser:
-        """A function for log Σ_G' exp(null(G')). It is made once for a kernel call, so it may hold refs."""
+    @property
+    def normaliser(self) -> Callable[[int], Normaliser] | None:
+        """Given the capacity, a function for log Σ_G' exp(null(G')); None where the weight is exp(alt) alone.
+
+        The function is made once for a kernel call, so it may hold refs.
+        """
 
     def rewire(self, graph: Graph, i: Array, j: Array, k: Array) -> tuple[Graph, Array]:
         """A change of links at three slots that undoes itself when repeated, and whether it is allowed."""

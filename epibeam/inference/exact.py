@@ -43,7 +43,7 @@ def exact(study: Study, model: Model) -> xr.Dataset:
             links = by_size[len(chosen)]
             variants = padded(np.array(chosen, np.int32), CAPACITY, fill=EMPTY)
             prior, alt, null = _in_batches(_log_terms, links, target, variants, len(chosen)).T
-            log_prior[row], log_bf[row] = prior[0], logsumexp(alt) - logsumexp(null)
+            log_prior[row], log_bf[row] = prior[0], logsumexp(alt) - (logsumexp(null) if target.rules.normaliser else 0)
             together = (links[:, : len(chosen), : len(chosen)] > 0) & ~np.eye(len(chosen), dtype=bool)
             joint[row, chosen] = softmax(alt) @ together.any(axis=2)
             pair[row][np.ix_(chosen, chosen)] = np.einsum("g,gij->ij", softmax(alt), together)

@@ -86,7 +86,8 @@ class LogPosterior:
         self.target = target
         self.memo = Memo(max(1 << 15, 8 * target.capacity**2), 2)
         self.cells = jax.new_ref(jnp.int64(0))  # roughly how many it has counted
-        self.normaliser = target.rules.normaliser(target.capacity)
+        make = target.rules.normaliser
+        self.normaliser = make(target.capacity) if make else lambda *_: Total(jnp.float64(0), jnp.bool(False))
 
     def scores(self, graph: Graph) -> SetScores:
         def compute(members: Array) -> Array:

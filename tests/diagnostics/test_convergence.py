@@ -27,7 +27,7 @@ def test_the_monte_carlo_error_allows_for_autocorrelation(stay):
 
 def test_r_hat_from_counts_is_arviz_split_r_hat():
     draws = sticky_indicators(0.97, 5)
-    expected = [az.rhat(draws[..., j].astype(float), method="split") for j in range(5)]
+    expected = [float(az.rhat(draws[..., j].astype(float), method="split")) for j in range(5)]
     assert estimates(draws).r_hat == pytest.approx(expected)
 
 
