@@ -52,7 +52,7 @@ class NullSum:
         group, full = self._form_groups(graph, n_links)
         fits = self._strongest(n_links, group, lambda n, a, b: self.rank[n])[0] < 1.5 * TIER
         within = self._within(graph, scores, jnp.where(fits & (graph.variants >= 0), group, -1))
-        return Total(jnp.where(fits, within + self._between(group, n_links * fits), jnp.inf), full)
+        return Total(jnp.where(fits, within + self._between(group, n_links * fits), jnp.inf), full | ~fits)
 
     def _list_links(self, graph: Graph, scores: SetScores) -> Array:
         """Record each pair's gain: the log share that an edge or a clique of the two adds to the sum."""

@@ -17,7 +17,7 @@ from epibeam.graphs.memo import SetScores
 
 
 class Total(NamedTuple):
-    """A log value, and whether the graph stands at the limit of the graphs for which it can be computed."""
+    """A log value, and whether the graph stands at or past the limit of the graphs for which it can be computed."""
 
     value: Array
     at_limit: Array

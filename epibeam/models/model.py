@@ -1,6 +1,6 @@
 """A model is a declaration of parts. Bound to a study, it is a posterior that kernels can evaluate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -43,7 +43,10 @@ class Model:
             state = Graph.of(study.index(ids), links, target.capacity)
             if not target.rules.admits(state):
                 raise InputError(f"the graph is not a {type(self.structure).__name__}")
-            return float(_log_posterior(target, state))
+            value, at_limit = jax.device_get(_log_posterior(target, state))
+        if at_limit and value == -np.inf and (structure := self.structure.widened()):
+            return replace(self, structure=structure).log_prob(study, graph)
+        return float(value)
 
     def bind(self, study: Study, capacity: int, panel: Panel | None = None) -> "Target":
         """The posterior over graphs of up to `capacity` variants. Call it under `jax_settings`."""
@@ -118,5 +121,5 @@ class LogPosterior:
 
 
 @native
-def _log_posterior(target: Target, graph: Graph) -> Array:
-    return LogPosterior(target)(graph).value
+def _log_posterior(target: Target, graph: Graph) -> Total:
+    return LogPosterior(target)(graph)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import networkx as nx
 import pytest
-from plain import log_posterior, small_study
+from plain import log_f, log_posterior, scorer, small_study
 
 import epibeam as eb
 
@@ -15,6 +15,14 @@ def test_a_graph_made_by_hand_has_the_plain_log_posterior():
         graph = nx.empty_graph([f"snp{j}" for j in reversed(members)])
         graph.add_edges_from((f"snp{i}", f"snp{j}", {"kind": kind}) for i, j, kind in links)
         assert eb.models.beam3(prior=0.2).log_prob(study, graph) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_graph_too_large_for_the_first_group_size_is_still_scored():
+    study, model = small_study(0, variants=7, copy=0.95), eb.models.beam3(prior=0.5)
+    one_clique = log_f(([tuple(range(7))], []), scorer(study))[0]
+    apart = log_f(([(j,) for j in range(7)], []), scorer(study))[0]
+    found = [model.log_prob(study, make(study.variants)) for make in (nx.complete_graph, nx.empty_graph)]
+    assert found[0] - found[1] == pytest.approx(one_clique - apart, abs=1e-3)
 
 
 @pytest.mark.parametrize(
