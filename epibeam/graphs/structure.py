@@ -93,10 +93,15 @@ def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) 
 def check_traceable(name: str, function: Partial, shape: tuple[int, ...], *args: object) -> None:
     """Raise an error that names a part's function, unless a kernel can run it and it has this shape."""
     try:
-        lowered = jax.jit(lambda function, *args: jnp.asarray(function(*args))).lower(function, *args)
+        lowered = _call.lower(function, *args)
     except (TypeError, IndexError, ValueError) as error:
         raise InputError(f"{name} cannot be traced by JAX: {str(error).splitlines()[0]}") from error
     if lowered.out_info.shape != shape:
         raise InputError(f"{name} gave shape {lowered.out_info.shape}, not {shape}")
     if any(f"stablehlo.{operation}" in lowered.as_text() for operation in ("sort", "custom_call", "fft")):
         raise InputError(f"{name} sorts, solves or calls back, which a kernel cannot do")
+
+
+@jax.jit
+def _call(function: Partial, *args: object) -> Array:
+    return jnp.asarray(function(*args))

@@ -121,7 +121,8 @@ def _families(panel: Panel, interest: np.ndarray) -> tuple[np.ndarray, np.ndarra
     ranked = ranked[interest[ranked] > RARE]
 
     def reach(lead: int) -> np.ndarray:
-        return np.union1d(ranked, np.arange(max(lead - WINDOW, 0), min(lead + WINDOW, len(interest))))
+        window = np.arange(max(lead - WINDOW, 0), min(lead + WINDOW + 1, len(interest)))
+        return np.append(window, ranked[abs(ranked - lead) > WINDOW])
 
     family, closeness, leads = np.zeros(len(interest), int), np.ones(len(interest)), []
     for members, r2 in islice(clumps(panel, ranked, reach, KIN), FAMILIES - 1):
