@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from epibeam.data.study import Study
-from epibeam.diagnostics.summaries import variant_table
+from epibeam.diagnostics.summaries import stored_draws, variant_table
 from epibeam.fitting import fit
 from epibeam.inference.draws import pair_frequencies
 from epibeam.inference.exact import exact
@@ -19,7 +19,8 @@ def check(study: Study, model: Model, *, draws: int = 4000, seed: int = 0, toler
     """
     truth, idata = exact(study, model), fit(study, model, draws=draws, seed=seed)
     table, ids = variant_table(idata), study.variants
-    pairs, shares = pair_frequencies(*(idata["graphs"][name].to_numpy() for name in ("member", "links")))
+    kept = stored_draws(idata)
+    pairs, shares = pair_frequencies(kept.variants, kept.links)
     p_pair = np.zeros((len(ids), len(ids)))
     p_pair[tuple(pairs.T)] = shares
 

@@ -107,10 +107,7 @@ class Study:
 
     def index(self, variants: Sequence[str]) -> np.ndarray:
         """Where these variants stand in the study."""
-        found = self.dataset.indexes["variant"].get_indexer(list(variants))
-        if (found < 0).any():
-            raise InputError(f"the study has no variant {list(variants)[np.argmin(found)]!r}")
-        return found
+        return variant_index(self.dataset, variants)
 
     def select(self, variants: Sequence[str]) -> "Study":
         """The study with only these variants."""
@@ -144,6 +141,14 @@ class Study:
 
     def __repr__(self) -> str:
         return f"Study({', '.join(f'{name}={count}' for name, count in self.counts().items())})"
+
+
+def variant_index(dataset: xr.Dataset, variants: Sequence[str]) -> np.ndarray:
+    """Where these IDs stand along a dataset's `variant` dimension."""
+    found = dataset.indexes["variant"].get_indexer(list(variants))
+    if (found < 0).any():
+        raise InputError(f"the study has no variant {list(variants)[np.argmin(found)]!r}")
+    return found
 
 
 def _labels(name: str, values: ArrayLike | None, default: list) -> np.ndarray:

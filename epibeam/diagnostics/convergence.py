@@ -29,13 +29,14 @@ def estimate(indicators: sparse.csc_array, n_chains: int) -> Estimates:
     """
     n_draws = indicators.shape[0] // n_chains
     visited = np.flatnonzero(indicators.sum(axis=0))
+    drawn = indicators[:, visited]
 
     def means(parts: int) -> np.ndarray:
         part = np.arange(indicators.shape[0]) * parts // n_draws
         averaging = sparse.csr_array((1 / np.bincount(part)[part], (part, np.arange(len(part)))))
-        return (averaging @ indicators[:, visited]).toarray()
+        return (averaging @ drawn).toarray()
 
-    mean = indicators[:, visited].sum(axis=0) / indicators.shape[0]
+    mean = drawn.sum(axis=0) / indicators.shape[0]
     errors = [means(parts) for parts in (min(BATCHES, n_draws), 1) if parts * n_chains > 1]
     mcse = np.max([part.std(axis=0, ddof=1) / np.sqrt(len(part)) for part in errors], axis=0) * (mean < 1)
     halves, n = means(2), n_draws / 2

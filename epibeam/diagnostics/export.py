@@ -80,6 +80,10 @@ def indicator_traces(graphs: xr.Dataset, variants: xr.Dataset, index: np.ndarray
     return xr.DataArray(included[..., columns], coords, ("chain", "draw", "variant"), name="included")
 
 
+def group(idata: InferenceData, name: str) -> xr.Dataset:
+    return idata[name].to_dataset() if isinstance(idata, xr.DataTree) else idata[name]
+
+
 def as_tree(idata: InferenceData) -> xr.DataTree:
     return idata if isinstance(idata, xr.DataTree) else idata.to_datatree()
 

@@ -9,27 +9,27 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from epibeam.diagnostics.export import InferenceData, as_tree, indicator_traces
-from epibeam.errors import InputError
+from epibeam.data.study import variant_index
+from epibeam.diagnostics.export import InferenceData, group, indicator_traces
 from epibeam.graphs.graph import EMPTY, to_networkx
 from epibeam.inference.draws import Draws, pair_frequencies
 
 
 def variant_table(idata: InferenceData) -> pd.DataFrame:
     """A row for every variant, in the study's order. `locus` is 0 outside the listed loci."""
-    variants = _group(idata, "variants")
+    variants = group(idata, "variants")
     names = ["chrom", "pos", *variants.data_vars]
     return pd.DataFrame({"id": variants["variant"].to_numpy()} | {n: variants[n].to_numpy() for n in names})
 
 
 def pair_table(idata: InferenceData) -> pd.DataFrame:
     """The pairs that are together with a chance above 0.01, most probable first."""
-    return _group(idata, "pairs").to_dataframe().reset_index(drop=True)
+    return group(idata, "pairs").to_dataframe().reset_index(drop=True)
 
 
 def locus_table(idata: InferenceData) -> pd.DataFrame:
     """A row for each independent signal, most probable first. `snps` is its 95% credible set."""
-    return _group(idata, "loci").to_dataframe().reset_index(drop=True)
+    return group(idata, "loci").to_dataframe().reset_index(drop=True)
 
 
 def run_record(idata: InferenceData) -> dict[str, Any]:
@@ -39,16 +39,13 @@ def run_record(idata: InferenceData) -> dict[str, Any]:
 
 def traces(idata: InferenceData, variants: Sequence[str]) -> xr.DataArray:
     """(chain, draw, variant) indicators for any variants, also those that `idata.posterior` leaves out."""
-    table = _group(idata, "variants")
-    index = table.indexes["variant"].get_indexer(list(variants))
-    if (index < 0).any():
-        raise InputError(f"the study has no variant {list(variants)[index.argmin()]!r}")
-    return indicator_traces(_group(idata, "graphs"), table, index)
+    table = group(idata, "variants")
+    return indicator_traces(group(idata, "graphs"), table, variant_index(table, variants))
 
 
 def draw_graph(idata: InferenceData, *, chain: int, draw: int) -> nx.Graph:
     """One draw: a node for each associated variant, and an edge with its `kind` for each pair together."""
-    graphs = _group(idata, "graphs").sel(chain=chain, draw=draw)
+    graphs = group(idata, "graphs").sel(chain=chain, draw=draw)
     members = graphs["member"].to_numpy()
     used = members != EMPTY
     ids = [str(name) for name in idata["variants"]["variant"].to_numpy()[members[used]]]
@@ -67,7 +64,7 @@ def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph
     graph: nx.Graph = nx.Graph()
     graph.add_nodes_from((row["lead"], row) for row in loci[loci["pip"] >= threshold].to_dict("records"))
 
-    graphs = _group(idata, "graphs")
+    graphs = group(idata, "graphs")
     member = graphs["member"].to_numpy()
     locus = np.where(member == EMPTY, EMPTY, idata["variants"]["locus"].to_numpy()[member])
     pairs, p_pair = pair_frequencies(locus, graphs["links"].to_numpy())
@@ -80,9 +77,5 @@ def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph
 
 def stored_draws(idata: InferenceData) -> Draws:
     """The draws as the sampler held them, but for `at_limit`, which is not stored."""
-    graphs, log_posterior = _group(idata, "graphs"), idata["posterior"]["log_posterior"].to_numpy()
+    graphs, log_posterior = group(idata, "graphs"), idata["posterior"]["log_posterior"].to_numpy()
     return Draws(graphs["member"].to_numpy(), graphs["links"].to_numpy(), log_posterior, np.zeros_like(log_posterior))
-
-
-def _group(idata: InferenceData, name: str) -> xr.Dataset:
-    return as_tree(idata)[name].to_dataset()
