@@ -1,0 +1,34 @@
+"""`epibeam compare`."""
+
+import argparse
+
+import epibeam as eb
+from epibeam.commands import Commands
+from epibeam.commands._sampling import MODELS, add_sampling_options, loci_lines, model_name, sampling
+from epibeam.commands._study import add_study_options, read_study
+from epibeam.staging import staged
+
+
+def register(commands: Commands) -> None:
+    compare = commands.add_parser("compare", help="fit several models, and list their probabilities by locus")
+    compare.set_defaults(run=_compare)
+    add_study_options(compare)
+    add_sampling_options(compare)
+    compare.add_argument("--models", metavar="A,B", type=_model_names, default=MODELS, help="default: all of them")
+
+
+def _model_names(names: str) -> list[str]:
+    return [model_name(name) for name in names.split(",")]
+
+
+def _compare(options: argparse.Namespace) -> None:
+    models = {name: getattr(eb.models, name)(prior=options.prior) for name in options.models}
+    study = read_study(options)
+    from epibeam.diagnostics.files import write_table
+
+    with staged(options.out, ["compare.tsv"]) as folder:
+        result = eb.compare(study, models, **sampling(options))
+        table = eb.comparison_table(result)
+        write_table(table, folder / "compare.tsv")
+    verdicts = result[["converged", "seconds"]].to_dataframe().to_string(float_format="%.1f")
+    print("\n".join([*study.notes, verdicts, "", *loci_lines(table.iloc[:, :-2]), f"Results are in {options.out}"]))
