@@ -5,8 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from epibeam.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA = r"^(?=[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
 
 
 @contextmanager
@@ -32,3 +38,9 @@ def staged(out: Path, names: Sequence[str]) -> Iterator[Path]:
         for folder in made:
             with suppress(OSError):
                 folder.rmdir()  # only if it stayed empty
+
+
+def write_table(table: "pd.DataFrame", path: Path) -> None:
+    text = table.select_dtypes(exclude="number")
+    safe = table.assign(**{name: text[name].astype(str).str.replace(FORMULA, "'", regex=True) for name in text})
+    safe.to_csv(path, sep="\t", index=False, float_format="%.6g", na_rep="NaN", lineterminator="\n")

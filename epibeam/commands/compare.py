@@ -6,7 +6,7 @@ import epibeam as eb
 from epibeam.commands import Commands
 from epibeam.commands._sampling import MODELS, add_sampling_options, loci_lines, model_name, sampling
 from epibeam.commands._study import add_study_options, read_study
-from epibeam.staging import staged
+from epibeam.staging import staged, write_table
 
 
 def register(commands: Commands) -> None:
@@ -24,8 +24,6 @@ def _model_names(names: str) -> list[str]:
 def _compare(options: argparse.Namespace) -> None:
     models = {name: getattr(eb.models, name)(prior=options.prior) for name in options.models}
     study = read_study(options)
-    from epibeam.diagnostics.files import write_table
-
     with staged(options.out, ["compare.tsv"]) as folder:
         result = eb.compare(study, models, **sampling(options))
         table = eb.comparison_table(result)

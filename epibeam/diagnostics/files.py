@@ -5,14 +5,12 @@ from os import PathLike
 from pathlib import Path
 
 import networkx as nx
-import pandas as pd
 
 from epibeam.diagnostics import summaries
 from epibeam.diagnostics.export import InferenceData, as_tree
-from epibeam.staging import staged
+from epibeam.staging import staged, write_table
 
 NAMES = ("variants.tsv", "pairs.tsv", "loci.tsv", "graph.graphml", "posterior.nc", "run.json")
-FORMULA = r"^(?=[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
 
 
 def save(idata: InferenceData, out: str | PathLike[str]) -> None:
@@ -34,9 +32,3 @@ def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> Non
     record = summaries.run_record(idata)
     record["options"] = options | record["options"]
     (folder / "run.json").write_text(json.dumps(record, indent=2) + "\n")
-
-
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    text = table.select_dtypes(exclude="number")
-    safe = table.assign(**{name: text[name].astype(str).str.replace(FORMULA, "'", regex=True) for name in text})
-    safe.to_csv(path, sep="\t", index=False, float_format="%.6g", na_rep="NaN", lineterminator="\n")
