@@ -56,8 +56,8 @@ def make_all_cases(path):
         (None, ["--pheno", "p.txt", "--trait", "ill"], "p.txt: no column is named 'ill'; it has IID, sick"),
         (None, ["--covar", "p.txt", "--strata", "site"], "p.txt: no column is named 'site'"),
         (None, ["--trait", "sick"], "--trait needs a --pheno"),
-        (None, ["--covar", "p.txt"], "cannot adjust for covariates"),
-        (None, ["--covar", "p.txt", "--strata", "sick", "--covar-name", "sick"], "cannot adjust for covariates"),
+        (None, ["--covar", "p.txt"], "p.txt, column 'sick': this covariate predicts everyone's trait"),
+        (None, ["--covar-name", "age"], "--covar-name needs a --covar"),
         (None, ["--prior", "1.5"], "strictly between 0 and 1, not 1.5"),
         (None, ["--prior", "often"], "--prior: invalid float"),
         (None, ["--chains", "0"], "chains must be"),
@@ -95,6 +95,16 @@ def test_a_failure_while_writing_spares_earlier_results(bed, tmp_path, monkeypat
         assert main(["fit", str(bed[0]), "--out", str(tmp_path / out)]) == status
     assert contents(tmp_path / "out") == {"variants.tsv": b"earlier"}
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("--covar", "cannot adjust for covariates (age)"), ("--pheno", "this one is quantitative")]
+)
+def test_a_published_model_refuses_what_it_would_ignore(bed, tmp_path, capsys, option, message):
+    (tmp_path / "p.txt").write_text("IID age\n" + "".join(f"{i:03} {20 + i}\n" for i in range(60)))
+    arguments = ["--model", "beam3", option, str(tmp_path / "p.txt"), "--out", str(tmp_path / "out")]
+    assert main(["fit", str(bed[0]), *arguments]) == 2
+    assert f"{message}; the glm model can" in capsys.readouterr().err
 
 
 def test_the_demo_prints_its_loci_beside_the_truth(capsys):

@@ -2,11 +2,11 @@
 
 import argparse
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import epibeam as eb
 
-READING = ("pheno", "trait", "covar", "strata")
+READING = ("pheno", "trait", "trait_kind", "covar", "covar_name", "strata", "minus_nine")
 
 
 def add_study_options(command: argparse.ArgumentParser) -> None:
@@ -15,9 +15,11 @@ def add_study_options(command: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", type=Path, required=True, help="the folder for the results")
     add("--pheno", metavar="FILE", help="a phenotype file, joined by ID")
     add("--trait", metavar="NAME", help="the trait's column, in --pheno or else in the table")
-    add("--covar", metavar="FILE", help="the file that has the --strata column, joined by ID")
-    add("--covar-name", metavar="A,B", type=_no_covariates, help="refused: no model here can adjust for covariates")
-    add("--strata", metavar="COLUMN", help="compare cases with controls within each of its values")
+    add("--trait-kind", choices=("binary", "categorical", "quantitative"), help="default: binary or quantitative")
+    add("--covar", metavar="FILE", help="a file of covariates or strata, joined by ID")
+    add("--covar-name", metavar="A,B", help="the covariates; default: all of --covar, or none with --strata")
+    add("--strata", metavar="COLUMN", help="compare people within each of its values")
+    add("--minus-nine", choices=("missing", "value"), help="what -9 is, in a column of numbers that go as low")
 
 
 def read_study(options: argparse.Namespace) -> "eb.Study":
@@ -26,7 +28,3 @@ def read_study(options: argparse.Namespace) -> "eb.Study":
 
 def pick(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
-
-
-def _no_covariates(names: str) -> NoReturn:
-    raise argparse.ArgumentTypeError("the models cannot adjust for covariates; --strata takes one column")

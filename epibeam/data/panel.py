@@ -32,8 +32,8 @@ class Panel(NamedTuple):
     @classmethod
     def of(cls, study: Study) -> "Panel":
         _, stratum = np.unique(study.dataset["stratum"].to_numpy(), return_inverse=True)
-        n_strata, n_states = int(stratum.max()) + 1, int(study.trait.max()) + 1
-        group = stratum * n_states + study.trait.astype(int)
+        n_strata, n_states = int(stratum.max()) + 1, int(study.states.max()) + 1
+        group = stratum * n_states + study.states.astype(int)
         sizes = np.bincount(group, minlength=n_strata * n_states)
         blocks = np.append(0, np.cumsum(-(-sizes // SEATS)))
         people = np.full(blocks[-1] * SEATS, -1)

@@ -1,25 +1,16 @@
-"""Values for each person: a file's column joined by ID, and a trait's coding."""
+"""Phenotype and covariate files, joined to a study by ID."""
 
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from epibeam.data.text import NO_VALUE, find_column, listed, plain, read_rows
+from epibeam.data.columns import Column
+from epibeam.data.text import find_column, listed, read_rows
 from epibeam.errors import InputError
 
 PERSON_COLUMNS = ("iid", "id", "sample", "sample_id", "sampleid", "sample id", "person", "individual", "subject", "")
 TRAIT_COLUMNS = ("phenotype", "pheno", "pheno1", "trait", "status", "class", "target", "case")
-CODINGS = (
-    ("0", "1"),
-    ("1", "2"),
-    ("control", "case"),
-    ("controls", "cases"),
-    ("unaffected", "affected"),
-    ("no", "yes"),
-    ("false", "true"),
-)
+NOT_COVARIATES = ("sid", "pat", "mat")
 
 
 class People(NamedTuple):
@@ -29,11 +20,26 @@ class People(NamedTuple):
     families: list[str] | None
 
 
-class Column(NamedTuple):
-    """A cell for each person of the study, and where the cells came from, for messages."""
+class Sheet(NamedTuple):
+    """A file's rows in the order of the study's people. A person whom it does not list has empty cells."""
 
-    cells: list[str]
-    source: str
+    path: Path
+    header: list[str]
+    values: list[int]  # the columns that are not IDs
+    rows: list[list[str]]
+    matched: int
+
+    def column(self, name: str) -> Column:
+        return self._at(find_column(self.path, self.header, name))
+
+    def trait(self, name: str | None) -> Column:
+        return self._at(trait_column(self.path, self.header, name, self.values))
+
+    def covariate_names(self) -> list[str]:
+        return [self.header[i] for i in self.values if self.header[i].casefold() not in NOT_COVARIATES]
+
+    def _at(self, i: int) -> Column:
+        return Column([row[i] for row in self.rows], f"{self.path}, column {self.header[i]!r}")
 
 
 def id_columns(header: list[str]) -> tuple[int | None, int | None]:
@@ -53,11 +59,8 @@ def trait_column(path: Path, header: list[str], name: str | None, candidates: li
     return likely[0]
 
 
-def join(path: Path, name: str | None, people: People) -> tuple[Column, int]:
-    """A column of a phenotype or covariate file in the people's order, and how many of them it lists.
-
-    A file with no header is read as PLINK reads it: FID, IID, then columns named PHENO1, PHENO2 and so on.
-    """
+def join(path: Path, people: People) -> Sheet:
+    """A file with no header is read as PLINK reads it: FID, IID, then columns named PHENO1, PHENO2 and so on."""
     header, *rows = (cells for _, cells in read_rows(path))
     n_ids = min(len(header) - 1, 2)
     if n_ids and header[n_ids - 1] in people.ids:
@@ -69,39 +72,18 @@ def join(path: Path, name: str | None, people: People) -> tuple[Column, int]:
         raise InputError(f"{path}: it needs a column of IDs and a column of values; it has {listed(header)}")
     if not rows:
         raise InputError(f"{path}: it has a header and no people")
-    column = trait_column(path, header, name, [i for i in range(len(header)) if i not in (family, person)])
 
     if family is None or people.families is None:
         wanted, keys = people.ids, [row[person] for row in rows]
     else:
         wanted = [f"{fid} {iid}" for fid, iid in zip(people.families, people.ids, strict=True)]
         keys = [f"{row[family]} {row[person]}" for row in rows]
-    values = dict(zip(keys, (row[column] for row in rows), strict=True))
-    shared = values.keys() & wanted
+    listing = dict(zip(keys, rows, strict=True))
+    shared = listing.keys() & wanted
     if not shared:
         raise InputError(f"{path}: no ID matches the study's, such as {wanted[0]!r}; it has {listed(keys[:3])}")
     for where, ids in (("this file", keys), ("the study", wanted)):
         if repeated := [key for key, count in Counter(ids).items() if count > 1 and key in shared]:
             raise InputError(f"{path}: the ID {repeated[0]!r} stands more than once in {where}")
-    return Column([values.get(key, "") for key in wanted], f"{path}, column {header[column]!r}"), len(shared)
-
-
-def code_trait(column: Column, *, zero_is_missing: bool) -> tuple[np.ndarray, str]:
-    """1 for a case, 0 for a control and -1 for no value; and a note of the coding.
-
-    With `zero_is_missing`, 0 means no value where some people have a 2, as in PLINK.
-    """
-    words = [plain(cell) for cell in column.cells]
-    values = set(words) - NO_VALUE
-    if zero_is_missing and "2" in values and values <= {"0", "1", "2"}:
-        values.discard("0")
-    if len(values) < 2:
-        found = f"only one class ({values.pop()})" if values else "no values"
-        raise InputError(f"{column.source}: the trait has {found}; it needs both cases and controls")
-    for control, case in CODINGS:
-        if values == {control, case}:
-            trait = np.array([{control: 0, case: 1}.get(word, -1) for word in words], np.int8)
-            return trait, f"{column.source}: {case} is a case and {control} a control"
-    raise InputError(
-        f"{column.source}: the trait must be coded 0/1, 1/2 or control/case, but it has {listed(sorted(values))}"
-    )
+    values, empty = [i for i in range(len(header)) if i not in (family, person)], [""] * len(header)
+    return Sheet(path, header, values, [listing.get(key, empty) for key in wanted], len(shared))

@@ -6,7 +6,8 @@ import numpy as np
 from bed_reader import open_bed
 
 from epibeam.data import bits
-from epibeam.data.phenotypes import Column, People
+from epibeam.data.columns import Column
+from epibeam.data.phenotypes import People
 from epibeam.data.source import Source
 from epibeam.data.text import read_lines
 from epibeam.errors import InputError

@@ -1,17 +1,17 @@
 """From files to a study."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
-from epibeam.data import bits
-from epibeam.data.phenotypes import Column, code_trait, join
+from epibeam.data.columns import MINUS_NINE
+from epibeam.data.phenotypes import Sheet, join
 from epibeam.data.plink import read_bed
 from epibeam.data.source import Source
 from epibeam.data.study import Study
 from epibeam.data.table import read_table
 from epibeam.data.text import NO_VALUE, plain
+from epibeam.data.trait import code_trait
 from epibeam.errors import InputError
 
 File = str | PathLike[str]
@@ -24,49 +24,59 @@ def read(
     *,
     pheno: File | None = None,
     trait: str | None = None,
+    trait_kind: str | None = None,
     covar: File | None = None,
+    covar_name: str | Sequence[str] | None = None,
     strata: str | None = None,
+    minus_nine: str | None = None,
 ) -> Study:
     """Read a PLINK .bed (or its prefix) or a plain table. docs/inputs.md gives the formats.
 
-    `trait` names a column of the `pheno` file, or else of the table. `strata` names a column of the `covar`
-    file, or else of the table. People without a trait or a stratum are left out, and counted in `notes`.
+    `trait` names a column of the `pheno` file, or else of the table. `strata` and `covar_name` name columns of
+    the `covar` file, or else of the table; with neither, every column of `covar` is a covariate. People who lack
+    one of these values are left out, and counted in `notes`.
     """
-    if covar is not None and strata is None:
-        raise InputError(f"{covar}: the models cannot adjust for covariates; name one column with --strata")
+    if minus_nine not in (None, *MINUS_NINE):
+        raise InputError(f"minus_nine must be one of {', '.join(MINUS_NINE)}, not {minus_nine!r}")
+    names = [name.strip() for name in covar_name.split(",")] if isinstance(covar_name, str) else [*(covar_name or ())]
+    asked = names if strata is None else [*names, strata]
     path = Path(genotypes)
     if bed := _bed_of(path):
-        for option, name, file, other in (("trait", trait, pheno, "pheno"), ("strata", strata, covar, "covar")):
-            if name is not None and file is None:
-                raise InputError(f"{bed}: has no column {name!r}; --{option} needs a --{other} file that does")
+        if trait is not None and pheno is None:
+            raise InputError(f"{bed}: has no column {trait!r}; --trait needs a --pheno file that does")
+        if asked and covar is None:
+            option = "covar-name" if names else "strata"
+            raise InputError(f"{bed}: has no column {asked[0]!r}; --{option} needs a --covar file that does")
         source = read_bed(bed)
     elif OTHER_FORMATS.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
         raise InputError(f"{path}: this format is not read; convert it with `plink --make-bed`")
     else:
-        source = read_table(path, has_trait=pheno is None, trait=trait, strata=None if covar else strata)
+        source = read_table(path, has_trait=pheno is None, trait=trait, others=[] if covar else asked)
 
     notes: list[str] = []
-    trait_cells = source.trait if pheno is None else _joined(source, path, pheno, trait, notes)
-    strata_cells = source.strata if covar is None else _joined(source, path, covar, strata, notes)
-    assert trait_cells is not None
-    coded, coding = code_trait(trait_cells, zero_is_missing=bool(bed or pheno))
-    notes.append(coding)
-    keep = coded >= 0
-    if strata_cells:
-        keep &= [plain(cell) not in NO_VALUE for cell in strata_cells.cells]
-    if not keep.all():
-        notes.append(f"{(~keep).sum()} people with no {'trait or no stratum' if strata else 'trait'} were left out")
-    try:
-        return Study.from_packed(
-            source.packed if keep.all() else bits.rearrange(source.packed, np.flatnonzero(keep)),
-            coded[keep],
-            people=np.array(source.people.ids)[keep] if source.people else None,
-            strata=np.array(strata_cells.cells)[keep] if strata_cells else None,
-            notes=notes,
-            **source.labels,
-        )
-    except InputError as error:
-        raise InputError(f"{(strata_cells or trait_cells).source}: {error}") from error
+    cells = source.trait if pheno is None else _joined(source, path, pheno, notes).trait(trait)
+    assert cells is not None
+    columns = source.columns
+    if covar is not None:
+        sheet = _joined(source, path, covar, notes)
+        if not asked:
+            asked = names = sheet.covariate_names()
+        columns = tuple(sheet.column(name) for name in asked)
+    named = {name: column._replace(minus_nine=minus_nine) for name, column in zip(asked, columns, strict=True)}
+    coded = code_trait(cells._replace(minus_nine=minus_nine), trait_kind, zero_is_missing=bool(bed or pheno))
+    notes.append(f"{cells.source}: {coded.note}")
+    stratum = None
+    if strata is not None:
+        stratum = named[strata]._replace(cells=["" if plain(c) in NO_VALUE else c for c in named[strata].cells])
+    return Study.from_packed(
+        source.packed,
+        coded,
+        people=source.people.ids if source.people else None,
+        strata=stratum,
+        covariates={name: named[name] for name in names},
+        notes=notes,
+        **source.labels,
+    )
 
 
 def _bed_of(path: Path) -> Path | None:
@@ -83,9 +93,9 @@ def _bed_of(path: Path) -> Path | None:
     return bed
 
 
-def _joined(source: Source, path: Path, file: File, name: str | None, notes: list[str]) -> Column:
+def _joined(source: Source, path: Path, file: File, notes: list[str]) -> Sheet:
     if source.people is None:
         raise InputError(f"{path}: it has no IID column by which to join {file}")
-    column, matched = join(Path(file), name, source.people)
-    notes.append(f"{file}: lists {matched} of the study's {len(source.people.ids)} people")
-    return column
+    sheet = join(Path(file), source.people)
+    notes.append(f"{file}: lists {sheet.matched} of the study's {len(source.people.ids)} people")
+    return sheet

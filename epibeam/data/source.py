@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epibeam.data.phenotypes import Column, People
+from epibeam.data.columns import Column
+from epibeam.data.phenotypes import People
 
 
 class Source(NamedTuple):
@@ -12,4 +13,4 @@ class Source(NamedTuple):
     labels: dict[str, Any]  # `variants`, and `chrom` and `pos` where the format has them
     people: People | None
     trait: Column | None
-    strata: Column | None = None
+    columns: tuple[Column, ...] = ()  # a table's other columns, as they were asked for

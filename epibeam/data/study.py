@@ -1,4 +1,4 @@
-"""A case-control study as labelled arrays."""
+"""A study as labelled arrays."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +12,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from epibeam.data import bits
+from epibeam.data import covariates as covars
+from epibeam.data.columns import Column
+from epibeam.data.text import listed
+from epibeam.data.trait import Trait, code_trait
 from epibeam.errors import InputError
 
 UNKNOWN_CHROM = "0"
@@ -20,28 +24,28 @@ MAX_STRATA = 128
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """Genotypes, a trait and strata. Make one with `epibeam.read` or `Study.from_arrays`.
+    """Genotypes, a trait, strata and covariates. Make one with `epibeam.read` or `Study.from_arrays`.
 
-    `dataset` holds `packed` (variant, plane, word), `trait` (person; 1 for a case) and `stratum` (person),
+    `dataset` holds `packed` (variant, plane, word), `trait` and `stratum` (person) and `covariates` (person, term),
     with `chrom` and `pos` as coordinates of `variant`. `notes` says what reading decided or left out.
+    `trait_kind` is "binary", "categorical" or "quantitative", and `state_names` names the codes in `states`.
     """
 
     dataset: xr.Dataset
     notes: tuple[str, ...] = ()
+    trait_kind: str = "binary"
+    state_names: tuple[str, ...] = ("control", "case")
+    covariate_coding: tuple[covars.Covariate, ...] = ()
 
     def __post_init__(self) -> None:
         if self.n_variants == 0:
             raise InputError("the study has no variants")
-        if set(np.unique(self.trait)) != {0, 1}:
-            raise InputError("the trait must have both cases (1) and controls (0), and nothing else")
-        if (n_strata := len(set(self.dataset["stratum"].to_numpy()))) > MAX_STRATA:
-            raise InputError(f"there are {n_strata} strata, and the limit is {MAX_STRATA}")
 
     @classmethod
     def from_arrays(cls, genotypes: ArrayLike, trait: ArrayLike, **labels: Any) -> "Study":
         """From (person, variant) genotypes of 0, 1 or 2, with -1 or NaN for a missing call.
 
-        The keywords are `variants`, `chrom`, `pos`, `people` and `strata`.
+        The keywords are `trait_kind`, `covariates`, `strata`, `variants`, `chrom`, `pos` and `people`.
         """
         calls = np.asarray(genotypes)
         calls = np.where(pd.isna(calls), bits.MISSING, calls)
@@ -55,35 +59,64 @@ class Study:
     def from_packed(
         cls,
         packed: np.ndarray,
-        trait: ArrayLike,
+        trait: ArrayLike | Trait,
         *,
+        trait_kind: str | None = None,
+        covariates: Any = None,
+        strata: ArrayLike | Column | None = None,
         variants: ArrayLike | None = None,
         chrom: ArrayLike | None = None,
         pos: ArrayLike | None = None,
         people: ArrayLike | None = None,
-        strata: ArrayLike | None = None,
         notes: Sequence[str] = (),
     ) -> "Study":
-        """From genotypes that `epibeam.data.bits.pack` has packed."""
-        n_variants, n_people = len(packed), np.size(trait)
+        """From genotypes that `epibeam.data.bits.pack` has packed. People who lack a value are left out."""
+        coded = trait if isinstance(trait, Trait) else code_trait(Column.of(trait, "trait"), trait_kind)
+        n_variants, n_people, notes = len(packed), len(coded.values), list(notes)
+        stratum = Column.of(["all"] * n_people if strata is None else strata, "strata")
+        columns = covars.as_columns(covariates)
+        for column in (stratum, *columns.values()):
+            if len(column.cells) != n_people:
+                raise InputError(f"{column.source} must have {n_people} entries, not {len(column.cells)}")
+
+        values, groups = covars.parse(columns, notes), np.array(stratum.cells, object)
+        keep = np.ones(n_people, bool)
+        for name, cells in (("trait", coded.values), ("stratum", groups), *values.items()):
+            if lacking := int((keep & ~covars.known(cells)).sum()):
+                notes.append(f"{lacking} people with no {name} were left out")
+            keep &= covars.known(cells)
+        coded, groups, values = coded.among(keep), groups[keep], {name: v[keep] for name, v in values.items()}
+        if (n_strata := len(set(groups))) > MAX_STRATA:
+            raise InputError(f"{stratum.source}: there are {n_strata} strata, and the limit is {MAX_STRATA}")
+        coding = covars.choose(values, groups, notes)
+        for covariate in coding:
+            covars.refuse_predictor(columns[covariate.name].source, values[covariate.name], coded)
+        if coding:
+            described = [f"{c.name} ({len(c.levels)} levels)" if c.levels else c.name for c in coding]
+            notes.append(f"the covariates are {listed(described)}")
+
         given = _text("variants", variants, [f"snp{j}" for j in range(n_variants)])
         ids = _distinct(given)
         if renamed := int((ids != given).sum()):
-            notes = [*notes, f"{renamed} repeated variant IDs were given a suffix (_2, _3, ...)"]
+            notes.append(f"{renamed} repeated variant IDs were given a suffix (_2, _3, ...)")
         dataset = xr.Dataset(
             {
-                "packed": (("variant", "plane", "word"), packed),
-                "trait": ("person", np.asarray(trait)),
-                "stratum": ("person", _text("strata", strata, ["all"] * n_people)),
+                "packed": (
+                    ("variant", "plane", "word"),
+                    packed if keep.all() else bits.rearrange(packed, np.flatnonzero(keep)),
+                ),
+                "trait": ("person", coded.values),
+                "stratum": ("person", groups),
+                "covariates": (("person", "term"), covars.design(coding, values, len(groups))),
             },
             coords={
                 "variant": ids,
                 "chrom": ("variant", _text("chrom", chrom, [UNKNOWN_CHROM] * n_variants)),
                 "pos": ("variant", _labels("pos", pos, [0] * n_variants).astype(np.int64)),
-                "person": _text("people", people, [f"person{i}" for i in range(n_people)]),
+                "person": _text("people", people, [f"person{i}" for i in range(n_people)])[keep],
             },
         )
-        return cls(dataset, tuple(notes))
+        return cls(dataset, tuple(notes), coded.kind, coded.state_names, tuple(coding))
 
     @property
     def n_variants(self) -> int:
@@ -103,7 +136,45 @@ class Study:
 
     @property
     def trait(self) -> np.ndarray:
+        """A state's code for each person (1 for a case), or a quantitative trait's values."""
         return self.dataset["trait"].to_numpy()
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        """The codes by which people are counted. A quantitative trait is cut at its median."""
+        if self.trait_kind != "quantitative":
+            return self.trait
+        median = np.median(self.trait)
+        return (self.trait > median if median < self.trait.max() else self.trait == median).astype(np.int8)
+
+    @property
+    def covariates(self) -> pd.DataFrame:
+        """The design, a row for each person: numbers standardised, an indicator for each level, and no strata."""
+        return pd.DataFrame(self.dataset["covariates"].to_numpy(), self.dataset.indexes["person"], self._terms)
+
+    def code_covariates(self, covariates: Any) -> pd.DataFrame:
+        """Other people's covariates, coded with this study's means, spreads and levels."""
+        values = covars.values_as(self.covariate_coding, covars.as_columns(covariates))
+        index = pd.DataFrame(covariates).index
+        return pd.DataFrame(covars.design(self.covariate_coding, values, len(index)), index, self._terms)
+
+    @property
+    def _terms(self) -> list[str]:
+        return [term for covariate in self.covariate_coding for term in covariate.terms]
+
+    def require(self, who: str, *, kinds: Sequence[str] = ("binary",), covariates: bool = False) -> None:
+        """Refuse a study that `who` cannot handle: another kind of trait, or one with covariates."""
+        if self.trait_kind not in kinds:
+            other = "the beam3 model" if self.trait_kind == "categorical" else "the glm model"
+            raise InputError(
+                f"{who} takes a {' or '.join(kinds)} trait, and this one is {self.trait_kind}; {other} can take it"
+            )
+        if self.covariate_coding and not covariates:
+            names = listed([covariate.name for covariate in self.covariate_coding])
+            raise InputError(
+                f"{who} cannot adjust for covariates ({names}); the glm model can, "
+                "or give one categorical column as --strata"
+            )
 
     def index(self, variants: Sequence[str]) -> np.ndarray:
         """Where these variants stand in the study."""
@@ -113,9 +184,19 @@ class Study:
         """The study with only these variants."""
         return replace(self, dataset=self.dataset.isel(variant=pd.unique(self.index(variants))))
 
-    def with_trait(self, trait: ArrayLike) -> "Study":
-        """The study with another trait, such as a permuted one."""
-        return replace(self, dataset=self.dataset.assign(trait=("person", np.asarray(trait))))
+    def with_trait(self, trait: ArrayLike, *, trait_kind: str | None = None) -> "Study":
+        """The study with another trait, such as a permuted one. The study's own values keep their kind and names."""
+        values = np.asarray(trait)
+        if values.shape != (self.n_people,):
+            raise InputError(f"trait must have {self.n_people} entries, not {values.size}")
+        if trait_kind in (None, self.trait_kind) and set(values.tolist()) == set(self.trait.tolist()):
+            return replace(self, dataset=self.dataset.assign(trait=("person", values.astype(self.trait.dtype))))
+        coded = code_trait(Column.of(values, "trait"), trait_kind)
+        if lacking := np.isnan(coded.values).sum():
+            raise InputError(f"trait: {lacking} people have no value")
+        coded = coded.among(np.ones(self.n_people, bool))
+        dataset = self.dataset.assign(trait=("person", coded.values))
+        return replace(self, dataset=dataset, trait_kind=coded.kind, state_names=coded.state_names)
 
     def genotypes(self) -> xr.DataArray:
         """The calls unpacked to (person, variant) int8, with -1 where one is missing."""
@@ -129,12 +210,17 @@ class Study:
         return (np.where(placed, pd.factorize(chrom)[0], -1 - np.arange(len(pos))) << 36) + pos
 
     def counts(self) -> dict[str, int]:
-        """The numbers of variants, cases, controls, strata and missing calls."""
+        """The numbers of variants, people, strata and missing calls; and of cases and controls, or of states."""
         gaps = int(np.bitwise_count(self.packed[:, 0] & self.packed[:, 1]).sum())
+        by_kind = {
+            "binary": {"cases": int((self.trait == 1).sum()), "controls": int((self.trait == 0).sum())},
+            "categorical": {"states": len(self.state_names)},
+        }
         return {
             "variants": self.n_variants,
-            "cases": int(self.trait.sum()),
-            "controls": int((self.trait == 0).sum()),
+            "people": self.n_people,
+            **by_kind.get(self.trait_kind, {}),
+            **({"covariates": len(self.covariate_coding)} if self.covariate_coding else {}),
             "strata": len(set(self.dataset["stratum"].to_numpy())),
             "missing_calls": gaps - self.n_variants * (-self.n_people % bits.WORD),
         }

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from epibeam.data import bits
-from epibeam.data.phenotypes import TRAIT_COLUMNS, Column, People, id_columns, trait_column
+from epibeam.data.columns import Column
+from epibeam.data.phenotypes import TRAIT_COLUMNS, People, id_columns, trait_column
 from epibeam.data.source import Source
 from epibeam.data.text import NO_VALUE, find_column, plain, read_rows
 from epibeam.errors import InputError
@@ -16,8 +17,8 @@ PEDIGREE_COLUMNS = ("pat", "mat", "sex")
 UNREADABLE = 3
 
 
-def read_table(path: Path, *, has_trait: bool, trait: str | None, strata: str | None) -> Source:
-    """Every column is a variant but those of IDs, pedigree, the trait and the strata."""
+def read_table(path: Path, *, has_trait: bool, trait: str | None, others: list[str]) -> Source:
+    """Every column is a variant but those of IDs, pedigree, the trait and the named `others`."""
     rows = read_rows(path)
     first_line, header = next(rows)
     if all(_call(cell) != UNREADABLE for cell in header[len(header) // 2 :]):
@@ -27,7 +28,7 @@ def read_table(path: Path, *, has_trait: bool, trait: str | None, strata: str | 
         "family": family,
         "person": person,
         "trait": trait_column(path, header, trait, list(range(len(header)))) if has_trait else None,
-        "strata": None if strata is None else find_column(path, header, strata),
+        **{f"column {name}": find_column(path, header, name) for name in others},
     }
     places = {role: i for role, i in roles.items() if i is not None}
     is_variant = [name.casefold() not in (*TRAIT_COLUMNS, *PEDIGREE_COLUMNS) for name in header]
@@ -52,7 +53,8 @@ def read_table(path: Path, *, has_trait: bool, trait: str | None, strata: str | 
     columns = {role: Column(cells[role], f"{path}, column {header[i]!r}") for role, i in places.items()}
     people = People(cells["person"], cells.get("family")) if "person" in cells else None
     packed = bits.pack(np.stack(calls, axis=1))
-    return Source(packed, {"variants": variants}, people, columns.get("trait"), columns.get("strata"))
+    asked = tuple(columns[f"column {name}"] for name in others)
+    return Source(packed, {"variants": variants}, people, columns.get("trait"), asked)
 
 
 @lru_cache(1024)

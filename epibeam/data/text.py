@@ -36,13 +36,11 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         sample = [_split(line, separator) for _, line in lines[:SAMPLE]]
         start = _first_row(sample)
         width = _filled_width(sample[start]) if start + 1 < len(sample) else len(sample[start])
-        for number, line in lines[start:]:
+        for row, line in lines[start:]:
             cells = _split(line, separator)
             if len(cells) < width or any(cells[width:]):
-                raise InputError(
-                    f"{path}: line {number} has {len(cells)} cells, but line {lines[start][0]} has {width}"
-                )
-            yield number, cells[:width]
+                raise InputError(f"{path}: line {row} has {len(cells)} cells, but line {lines[start][0]} has {width}")
+            yield row, cells[:width]
     except csv.Error as error:
         raise InputError(f"{path}: not a table ({error})") from error
 
@@ -63,12 +61,18 @@ def listed(names: list[str]) -> str:
     return ", ".join(names if len(names) <= 14 else [*names[:6], "...", *names[-6:]])
 
 
+def number(cell: str) -> float | None:
+    """With a decimal point or a decimal comma."""
+    try:
+        return None if "_" in cell else float(cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
 def plain(cell: str) -> str:
     """In lower case, and a number in its shortest form."""
-    try:
-        return f"{float(cell.replace(',', '.')):.15g}"
-    except ValueError:
-        return cell.casefold()
+    value = number(cell)
+    return cell.casefold() if value is None else f"{value:.15g}"
 
 
 def _separator(lines: list[str]) -> str:

@@ -20,6 +20,7 @@ class MarkovChain:
     count: float = 0.5
 
     def log_scores(self, study: Study) -> np.ndarray:
+        study.require("beam1")
         stratum, chrom = (study.dataset[name].to_numpy() for name in ("stratum", "chrom"))
         alone, given = np.zeros((2, study.n_variants, 3))
         for name in np.unique(stratum):

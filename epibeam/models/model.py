@@ -50,6 +50,7 @@ class Model:
 
     def bind(self, study: Study, capacity: int, panel: Panel | None = None) -> "Target":
         """The posterior over graphs of up to `capacity` variants. Call it under `jax_settings`."""
+        study.require(self.name, kinds=("binary", "categorical"))
         panel = Panel.of(study) if panel is None else panel
         log_odds = tabulated(self.inclusion, "log_odds", (study.n_variants,), study)
         log_size = tabulated(self.inclusion, "log_size", (capacity + 1,), np.arange(capacity + 1), study)

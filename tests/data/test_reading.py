@@ -44,7 +44,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
 def test_a_compressed_table_finds_its_trait_and_strata(tmp_path):
     (tmp_path / "t.tsv.gz").write_bytes(gzip.compress(b"a\tsite\ttarget\n0\tx\t0\n1\ty\t1\n2\tNA\t1\n"))
     study = eb.read(tmp_path / "t.tsv.gz", strata="site")
-    assert study.counts() == {"variants": 1, "cases": 1, "controls": 1, "strata": 2, "missing_calls": 0}
+    assert study.counts() == {"variants": 1, "people": 2, "cases": 1, "controls": 1, "strata": 2, "missing_calls": 0}
     assert "1 people" in study.notes[-1]
 
 
