@@ -1,0 +1,188 @@
+"""Long checks of the exact tests.
+
+python benchmarks/exact_tests.py level [--runs 10000] [--only 0.25]   rejections where there is no interaction
+python benchmarks/exact_tests.py selection [--runs 1000]              family-wise error of the two-stage procedure
+python benchmarks/exact_tests.py tail [--runs 400]                    the sampler against enumeration
+python benchmarks/exact_tests.py walk [--runs 200]                    the paper's walk against enumeration
+python benchmarks/exact_tests.py speed --study PREFIX                 beside PLINK's scan of all pairs
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from math import comb
+from statistics import median
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+from speed import process
+
+import epibeam as eb
+from epibeam import significance
+from epibeam.simulate.planted import linked_genotypes
+
+# MAF: (α = β, ε), for an effect size of 1 and a prevalence of 0.5. The paper has all but the first.
+ADDITIVE = {0.05: (2.0, 0.87), 0.1: (2.027585, 0.759446), 0.25: (2.066604, 0.488647), 0.4: (2.089433, 0.309114)}
+PAIR_NULLS = ["XY,XD,YD", "X,Y,D", "XY,D", "XD,Y", "X,YD", "XY,YD", "XY,XD", "XD,YD", "additive", "multiplicative"]
+X, Y = np.indices((3, 3))
+
+
+def hardy_weinberg(maf):
+    return np.array([(1 - maf) ** 2, 2 * maf * (1 - maf), maf**2])
+
+
+def proxy(maf, r):
+    """Pr(proxy's genotype | genotype), where each allele is copied with chance r and otherwise drawn afresh."""
+    alleles = r * np.eye(2) + (1 - r) * np.array([1 - maf, maf])
+    return np.array([np.convolve(alleles[a], alleles[b]) for a, b in ((0, 0), (0, 1), (1, 1))])
+
+
+def scenarios():
+    """Each as the population's (genotype, genotype, state) frequencies."""
+
+    def states(odds):
+        return np.stack([1 / (1 + odds), odds / (1 + odds)], axis=-1)
+
+    for maf, (alpha, epsilon) in ADDITIVE.items():
+        genotypes = hardy_weinberg(maf)
+        yield f"additive, MAF {maf}", np.outer(genotypes, genotypes)[..., None] * states(epsilon * alpha ** (X + Y))
+    causal = hardy_weinberg(0.25)[:, None] * states(0.5 * 3.0 ** np.arange(3))
+    yield "causal SNP and its proxy, r² 0.64", np.einsum("ik,ij->ijk", causal, proxy(0.25, 0.8))
+    yield "two proxies of a causal SNP", np.einsum("ck,ci,cj->ijk", causal, proxy(0.25, 0.8), proxy(0.25, 0.8))
+    recessive = hardy_weinberg(0.25)[:, None] * states(np.array([0.5, 0.5, 10]))
+    yield "two proxies of a recessive one", np.einsum("ck,ci,cj->ijk", recessive, proxy(0.25, 0.6), proxy(0.25, 0.6))
+
+
+def case_control(random, population):
+    groups = [random.multinomial(400, (state / state.sum()).ravel()) for state in np.moveaxis(population, -1, 0)]
+    return np.stack(groups, axis=-1).reshape(3, 3, 2)
+
+
+def level(options):
+    for name, population in scenarios():
+        if options.only in name:
+            random = np.random.default_rng(options.seed)
+            p = np.array(
+                [significance.exact_test(case_control(random, population)).p_value for _ in range(options.runs)]
+            )
+            rates = [f"{(p <= a).mean():.4f} (at most {ceiling(a, len(p)):.4f})" for a in (0.05, 0.01, 0.001)]
+            print(f"{name:36}", *rates, sep="  ", flush=True)
+
+
+def ceiling(alpha, runs):
+    return alpha + 3 * np.sqrt(alpha * (1 - alpha) / runs)
+
+
+def selection(options):
+    """Two-stage analyses of 800 people at 1,000 SNPs in blocks of LD, with no interaction."""
+    random = np.random.default_rng(options.seed)
+    pool = linked_genotypes(random, 1000, 8000)
+    common = np.flatnonzero(abs(pool.mean(axis=0) / 2 - 0.3) < 0.1)
+    for null, effect in (("XY,XD,YD", 0.0), ("XY,XD,YD", 0.7), ("XY,D", 0.0)):
+        name = f"{null}, {'two main effects' if effect else 'no effect'}"
+        if options.only not in name:
+            continue
+        rejected = np.zeros(2)
+        for _ in range(options.runs):
+            people = pool[random.choice(len(pool), 800, replace=False)]
+            causal = people[:, random.choice(common, 2, replace=False)].sum(axis=1)
+            trait = (random.random(800) < expit(effect * (causal - 1.2))).astype(int)
+            tests = significance.two_stage(eb.Study.from_arrays(people, trait), null=null)
+            rejected += tests["p_adjusted"].min() <= 0.05, tests["p_value"].min() * comb(10, 2) <= 0.05
+        rates = "p_adjusted {:.3f}, 45 p {:.3f}".format(*rejected / options.runs)
+        print(f"{name:28} {rates} (at most {ceiling(0.05, options.runs):.3f})", flush=True)
+
+
+def drawn_table(random, people, shape, effect):
+    """A table with main effects, and an interaction of about this size on the scale of its own standard error."""
+    frequencies = np.prod(np.meshgrid(*(hardy_weinberg(random.uniform(0.15, 0.5)) for _ in shape[:-1])), axis=0)
+    noise = random.normal(size=shape) * (0.1 + effect / np.sqrt(people * frequencies[..., None] + 5))
+    return random.multinomial(people, (frequencies[..., None] * softmax(noise, axis=-1)).ravel()).reshape(shape)
+
+
+def tail(options):
+    """Tables whose fibres are as large as can be enumerated in a second or so."""
+    random = np.random.default_rng(options.seed)
+    kinds = [("XY,XD,YD", (3, 3, 2), 3000), ("XY,XD,YD", (3, 3, 3), 160), (None, (3, 3, 3, 2), 700)]
+    kinds += zip(PAIR_NULLS[1:], [(3, 3, 2)] * 9, (28, 85, 45, 45, 250, 250, 85, 330, 800), strict=True)
+    rows = []
+    for run in range(options.runs):
+        null, shape, people = kinds[run % len(kinds)]
+        table = drawn_table(random, people, shape, random.uniform(2, 12))
+        exact = significance.exact_test(table, null=null, method="enumerate").p_value
+        start = time.process_time()
+        found = significance.exact_test(table, null=null, method="sample", seed=run)
+        rows.append((exact, found.p_value, found.p_error, time.process_time() - start))
+    compare(rows, [0, 1e-30, 1e-12, 1e-8, 1e-4, 1])
+
+
+def walk(options):
+    random = np.random.default_rng(options.seed)
+    rows = []
+    for run in range(options.runs):
+        table = drawn_table(random, 800, (3, 3, 2), random.uniform(0, 3))
+        start = time.process_time()
+        found = significance.exact_test(table, method="walk", seed=run)
+        seconds = time.process_time() - start
+        rows.append((significance.exact_test(table).p_value, found.p_value, found.p_error, seconds))
+    compare(rows, [0, 1e-4, 1e-2, 1])
+
+
+def compare(rows, edges):
+    runs = pd.DataFrame(rows, columns=["exact", "p", "error", "seconds"])
+    gap = abs(runs["p"] - runs["exact"])
+    runs = runs.assign(off=gap / runs["exact"], outside=gap > 3 * runs["error"])
+    summary = runs.groupby(pd.cut(runs["exact"], edges), observed=True).agg(
+        tables=("off", "size"),
+        median_off=("off", "median"),
+        worst_off=("off", "max"),
+        beyond_3_errors=("outside", "sum"),
+        median_seconds=("seconds", "median"),
+    )
+    print(summary.to_string(float_format="{:.3g}".format))
+
+
+def speed(options):
+    random = np.random.default_rng(options.seed)
+
+    def in_python(maf):
+        study = eb.Study.from_arrays(random.binomial(2, maf, (800, 10_000)), np.arange(800) % 2)
+        cpu, wall = time.process_time(), time.perf_counter()
+        assert len(significance.two_stage(study)) == 45
+        return time.process_time() - cpu, time.perf_counter() - wall
+
+    rows = {"Python, first call": [in_python(0.25)]}
+    rows |= {
+        f"Python, 800 people, MAF {maf}": [in_python(maf) for _ in range(3)] for maf in (0.05, 0.1, 0.25, 0.4, 0.5)
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        boost = ["--bfile", options.study, "--fast-epistasis", "boost", "--threads", "1", "--out", f"{scratch}/y"]
+        yardstick = process([options.plink, *boost])
+        command = [sys.executable, "-m", "epibeam", "test", options.study, "--out", scratch]
+        runs = [process(command, XDG_CACHE_HOME=f"{scratch}/cache") for _ in range(4)]
+        rows |= {"PLINK, every pair (Y)": [yardstick], "command, cold cache": runs[:1], "command, warm cache": runs[1:]}
+    print(f"{'':32} {'CPU s':>6} {'in Y':>6} {'wall s':>7}")
+    for name, runs in rows.items():
+        cpu, wall, *_ = map(median, zip(*runs, strict=True))
+        print(f"{name:32} {cpu:6.2f} {cpu / yardstick[0]:6.2f} {wall:7.2f}")
+
+
+def main():
+    checks = {level: 10_000, selection: 1000, tail: 400, walk: 200, speed: 0}
+    names = {check.__name__: check for check in checks}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("check", choices=names)
+    parser.add_argument("--runs", type=int)
+    parser.add_argument("--only", default="", help="run the cases with this in their name")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--study")
+    parser.add_argument("--plink", default="plink1.9")
+    options = parser.parse_args()
+    options.runs = options.runs or checks[names[options.check]]
+    names[options.check](options)
+
+
+if __name__ == "__main__":
+    main()
