@@ -53,7 +53,7 @@ def make_all_cases(path):
         (lambda path: path.unlink(), [], "study.bed: No such file"),
         (lambda path: path.with_suffix(".bim").unlink(), [], "study.bim: No such file"),
         (make_all_cases, [], "study.fam: the trait has only one class"),
-        (None, ["--pheno", "p.txt", "--trait", "ill"], "p.txt: no column is named 'ill'; it has IID, sick"),
+        (None, ["--pheno", "p.txt", "--trait", "ill"], "p.txt: no column is named 'ill'; it has sick"),
         (None, ["--covar", "p.txt", "--strata", "site"], "p.txt: no column is named 'site'"),
         (None, ["--trait", "sick"], "--trait needs a --pheno"),
         (None, ["--covar", "p.txt"], "p.txt, column 'sick': this covariate predicts everyone's trait"),

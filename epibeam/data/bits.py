@@ -5,12 +5,14 @@ marks genotype 2, and a missing call sets both. The bits that pad a row are miss
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 MISSING = -1
 WORD = 64
 CALLS_PER_CHUNK = 1 << 22
+CACHED_WORDS = 1 << 16
 
 
 def chunks(n_variants: int, n_people: int) -> Iterator[slice]:
@@ -27,6 +29,19 @@ def pack(genotypes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.stack(planes, axis=1)).view(np.uint64)
 
 
+def pack_people(rows: Iterator[np.ndarray]) -> np.ndarray:
+    """Pack calls that come a person at a time."""
+    words = []
+    while batch := list(islice(rows, WORD)):
+        words.append(pack(np.stack(batch, axis=1)))
+    return np.concatenate(words, axis=2) if words else np.empty((0, 2, 0), np.uint64)
+
+
+def mask(groups: np.ndarray) -> np.ndarray:
+    """(group, word) bits, from (group, person) booleans."""
+    return indicators(pack(groups.astype(np.int8)))[:, 1]
+
+
 def unpack(packed: np.ndarray, n_people: int) -> np.ndarray:
     """The (variant, person) int8 calls."""
     octets = np.ascontiguousarray(packed).view(np.uint8)
@@ -36,12 +51,36 @@ def unpack(packed: np.ndarray, n_people: int) -> np.ndarray:
 
 def rearrange(packed: np.ndarray, people: np.ndarray) -> np.ndarray:
     """Pack again with the people at these indices, where -1 stands for a person with no calls."""
-    width = packed.shape[2] * WORD
-    out = np.empty((len(packed), 2, -(-len(people) // WORD)), np.uint64)
-    for rows in chunks(len(packed), width):
-        calls = unpack(packed[rows], width).take(people, axis=1)
-        out[rows] = pack(calls | -(people < 0).astype(np.int8))
+    n_words, n_out = packed.shape[2], -(-len(people) // WORD)
+    seats = np.append(people, np.full(-len(people) % WORD, -1)).reshape(n_out, WORD).T
+    rows_of = np.where(seats < 0, WORD * n_words, seats % WORD * n_words + seats // WORD)
+    out = np.empty((len(packed), 2, n_out), np.uint64)
+    # Turned on its side, a word holds one person's bits in 64 rows, and moves as a whole.
+    n_tiles = max(CACHED_WORDS // (WORD * max(n_words, n_out)), 1)
+    step = n_tiles * WORD // 2
+    tiles = np.empty((WORD * n_words + 1, n_tiles), np.uint64)
+    tiles[-1] = ~np.uint64(0)
+    for start in range(0, len(packed), step):
+        part = packed[start : start + step]
+        whole = part if len(part) == step else np.pad(part, ((0, step - len(part)), (0, 0), (0, 0)))
+        tiles[:-1].reshape(WORD, n_words, n_tiles)[...] = whole.reshape(WORD, n_tiles, n_words).swapaxes(1, 2)
+        _transpose(tiles[:-1])
+        moved = tiles.take(rows_of, axis=0)
+        _transpose(moved)
+        out[start : start + step] = moved.swapaxes(1, 2).reshape(step, 2, n_out)[: len(part)]
     return out
+
+
+def _transpose(words: np.ndarray) -> None:
+    """In place: bit j of the i-th 64th of a contiguous array changes places with bit i of the j-th."""
+    for shift in (32, 16, 8, 4, 2, 1):
+        low, high = words.reshape(WORD // (2 * shift), 2, -1).swapaxes(0, 1)
+        swap = low >> shift
+        swap ^= high
+        swap &= (2**64 - 1) // (2**shift + 1)
+        high ^= swap
+        swap <<= shift
+        low ^= swap
 
 
 def indicators(packed: np.ndarray) -> np.ndarray:

@@ -1,8 +1,7 @@
 """A study as labelled arrays."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,21 +12,30 @@ from numpy.typing import ArrayLike
 
 from epibeam.data import bits
 from epibeam.data import covariates as covars
+from epibeam.data.cohort import MAX_STRATA, Cohort, gather
 from epibeam.data.columns import Column
+from epibeam.data.formats import memory
+from epibeam.data.sites import UNKNOWN, UNKNOWN_CHROM, Sites
 from epibeam.data.text import listed
-from epibeam.data.trait import Trait, code_trait
+from epibeam.data.trait import code_trait
 from epibeam.errors import InputError
 
-UNKNOWN_CHROM = "0"
-MAX_STRATA = 128
+__all__ = ["MAX_STRATA", "UNKNOWN_CHROM", "Study", "variant_index"]
+
+DROPPED = np.dtype([("position", np.int64), ("id", object), ("chrom", object), ("pos", np.int64), ("reason", object)])
+
+
+def _none_dropped() -> pd.DataFrame:
+    return pd.DataFrame(np.empty(0, DROPPED))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """Genotypes, a trait, strata and covariates. Make one with `epibeam.read` or `Study.from_arrays`.
 
-    `dataset` holds `packed` (variant, plane, word), `trait` and `stratum` (person) and `covariates` (person, term),
-    with `chrom` and `pos` as coordinates of `variant`. `notes` says what reading decided or left out.
+    `dataset` holds `packed` (variant, plane, word), `trait` and `stratum` (person) and `covariates` (person, term).
+    The coordinates of `variant` are `chrom`, `pos`, the counted `allele`, the `other_allele`, and its `position` in the
+    input. `dropped` lists the input's other variants with a `reason`, and `notes` says what reading decided.
     `trait_kind` is "binary", "categorical" or "quantitative", and `state_names` names the codes in `states`.
     """
 
@@ -36,6 +44,7 @@ class Study:
     trait_kind: str = "binary"
     state_names: tuple[str, ...] = ("control", "case")
     covariate_coding: tuple[covars.Covariate, ...] = ()
+    dropped: pd.DataFrame = field(default_factory=_none_dropped)
 
     def __post_init__(self) -> None:
         if self.n_variants == 0:
@@ -45,78 +54,70 @@ class Study:
     def from_arrays(cls, genotypes: ArrayLike, trait: ArrayLike, **labels: Any) -> "Study":
         """From (person, variant) genotypes of 0, 1 or 2, with -1 or NaN for a missing call.
 
-        The keywords are `trait_kind`, `covariates`, `strata`, `variants`, `chrom`, `pos` and `people`.
+        The keywords are `trait_kind`, `covariates`, `strata`, `people`, `variants`, `chrom`, `pos`, `allele` and
+        `other_allele`. Every variant stays, in the order given; `epibeam.read` takes arrays through QC.
         """
         calls = np.asarray(genotypes)
-        calls = np.where(pd.isna(calls), bits.MISSING, calls)
         if calls.ndim != 2 or len(calls) != np.size(trait):
             raise InputError(f"genotypes must have a row for each of {np.size(trait)} people: {calls.shape}")
-        if not np.isin(calls, (bits.MISSING, 0, 1, 2)).all():
-            raise InputError("genotypes must be 0, 1 or 2, or -1 or NaN for a missing call")
-        return cls.from_packed(bits.pack(calls.T.astype(np.int8)), trait, **labels)
+        if isinstance(genotypes, pd.DataFrame):
+            labels = {"variants": genotypes.columns, "people": genotypes.index} | labels
+        return cls.from_packed(memory.pack(calls), trait, **labels)
 
     @classmethod
     def from_packed(
         cls,
         packed: np.ndarray,
-        trait: ArrayLike | Trait,
+        trait: ArrayLike,
         *,
         trait_kind: str | None = None,
         covariates: Any = None,
-        strata: ArrayLike | Column | None = None,
+        strata: ArrayLike | None = None,
+        people: ArrayLike | None = None,
         variants: ArrayLike | None = None,
         chrom: ArrayLike | None = None,
         pos: ArrayLike | None = None,
-        people: ArrayLike | None = None,
+        allele: ArrayLike | None = None,
+        other_allele: ArrayLike | None = None,
         notes: Sequence[str] = (),
     ) -> "Study":
         """From genotypes that `epibeam.data.bits.pack` has packed. People who lack a value are left out."""
-        coded = trait if isinstance(trait, Trait) else code_trait(Column.of(trait, "trait"), trait_kind)
-        n_variants, n_people, notes = len(packed), len(coded.values), list(notes)
-        stratum = Column.of(["all"] * n_people if strata is None else strata, "strata")
-        columns = covars.as_columns(covariates)
-        for column in (stratum, *columns.values()):
-            if len(column.cells) != n_people:
-                raise InputError(f"{column.source} must have {n_people} entries, not {len(column.cells)}")
+        coded, notes = code_trait(Column.of(trait, "trait"), trait_kind), list(notes)
+        n_variants, n_people = len(packed), len(coded.values)
+        stratum = None if strata is None else Column.of(strata, "strata")
+        cohort = gather(coded, stratum, covars.as_columns(covariates), notes)
+        sites = Sites.of(
+            _text("variants", variants, [f"snp{j}" for j in range(n_variants)]),
+            _text("chrom", chrom, [UNKNOWN_CHROM] * n_variants),
+            _labels("pos", pos, [0] * n_variants),
+            _text("allele", allele, [UNKNOWN] * n_variants),
+            _text("other_allele", other_allele, [UNKNOWN] * n_variants),
+        )
+        if len(cohort.rows) < n_people:
+            packed = bits.rearrange(packed, cohort.rows)
+        ids = None if people is None else _text("people", people, [""] * n_people).tolist()
+        return cls.of(packed, sites.distinct(notes), cohort, ids, notes)
 
-        values, groups = covars.parse(columns, notes), np.array(stratum.cells, object)
-        keep = np.ones(n_people, bool)
-        for name, cells in (("trait", coded.values), ("stratum", groups), *values.items()):
-            if lacking := int((keep & ~covars.known(cells)).sum()):
-                notes.append(f"{lacking} people with no {name} were left out")
-            keep &= covars.known(cells)
-        coded, groups, values = coded.among(keep), groups[keep], {name: v[keep] for name, v in values.items()}
-        if (n_strata := len(set(groups))) > MAX_STRATA:
-            raise InputError(f"{stratum.source}: there are {n_strata} strata, and the limit is {MAX_STRATA}")
-        coding = covars.choose(values, groups, notes)
-        for covariate in coding:
-            covars.refuse_predictor(columns[covariate.name].source, values[covariate.name], coded)
-        if coding:
-            described = [f"{c.name} ({len(c.levels)} levels)" if c.levels else c.name for c in coding]
-            notes.append(f"the covariates are {listed(described)}")
-
-        given = _text("variants", variants, [f"snp{j}" for j in range(n_variants)])
-        ids = _distinct(given)
-        if renamed := int((ids != given).sum()):
-            notes.append(f"{renamed} repeated variant IDs were given a suffix (_2, _3, ...)")
+    @classmethod
+    def of(
+        cls, packed: np.ndarray, sites: Sites, cohort: Cohort, ids: Sequence[str] | None, notes: Sequence[str]
+    ) -> "Study":
+        """From the cohort's packed calls. `ids` names everyone in the input."""
+        along = {name: getattr(sites, name) for name in ("chrom", "pos", "allele", "other_allele")}
+        along["position"] = np.arange(len(packed))
+        people = np.array([f"person{i}" if ids is None else ids[i] for i in cohort.rows.tolist()], object)
+        # With `fastpath`, xarray does not search each array of text for dates.
+        coords = {name: xr.Variable("variant", values, fastpath=True) for name, values in along.items()}
         dataset = xr.Dataset(
             {
-                "packed": (
-                    ("variant", "plane", "word"),
-                    packed if keep.all() else bits.rearrange(packed, np.flatnonzero(keep)),
-                ),
-                "trait": ("person", coded.values),
-                "stratum": ("person", groups),
-                "covariates": (("person", "term"), covars.design(coding, values, len(groups))),
+                "packed": (("variant", "plane", "word"), packed),
+                "trait": ("person", cohort.trait.values),
+                "stratum": xr.Variable("person", cohort.strata, fastpath=True),
+                "covariates": (("person", "term"), cohort.design),
             },
-            coords={
-                "variant": ids,
-                "chrom": ("variant", _text("chrom", chrom, [UNKNOWN_CHROM] * n_variants)),
-                "pos": ("variant", _labels("pos", pos, [0] * n_variants).astype(np.int64)),
-                "person": _text("people", people, [f"person{i}" for i in range(n_people)])[keep],
-            },
+            {"variant": pd.Index(sites.id, object), **coords, "person": pd.Index(people, object)},
         )
-        return cls(dataset, tuple(notes), coded.kind, coded.state_names, tuple(coding))
+        return cls(dataset, tuple(notes), cohort.trait.kind, cohort.trait.state_names, cohort.coding)
 
     @property
     def n_variants(self) -> int:
@@ -181,8 +182,10 @@ class Study:
         return variant_index(self.dataset, variants)
 
     def select(self, variants: Sequence[str]) -> "Study":
-        """The study with only these variants."""
-        return replace(self, dataset=self.dataset.isel(variant=pd.unique(self.index(variants))))
+        """The study with only these variants, as if they were its input."""
+        dataset = self.dataset.isel(variant=pd.unique(self.index(variants)))
+        dataset = dataset.assign_coords(position=("variant", np.arange(dataset.sizes["variant"])))
+        return replace(self, dataset=dataset, dropped=_none_dropped())
 
     def with_trait(self, trait: ArrayLike, *, trait_kind: str | None = None) -> "Study":
         """The study with another trait, such as a permuted one. The study's own values keep their kind and names."""
@@ -218,6 +221,7 @@ class Study:
         }
         return {
             "variants": self.n_variants,
+            **({"dropped": len(self.dropped)} if len(self.dropped) else {}),
             "people": self.n_people,
             **by_kind.get(self.trait_kind, {}),
             **({"covariates": len(self.covariate_coding)} if self.covariate_coding else {}),
@@ -246,14 +250,3 @@ def _labels(name: str, values: ArrayLike | None, default: list) -> np.ndarray:
 
 def _text(name: str, values: ArrayLike | None, default: list[str]) -> np.ndarray:
     return _labels(name, values, default).astype(str).astype(object)
-
-
-def _distinct(ids: np.ndarray) -> np.ndarray:
-    taken, out = set(ids), ids.copy()
-    repeats: Counter[str] = Counter()
-    for j in np.flatnonzero(pd.Index(ids).duplicated()):
-        while out[j] in taken:
-            repeats[ids[j]] += 1
-            out[j] = f"{ids[j]}_{repeats[ids[j]] + 1}"
-        taken.add(out[j])
-    return out

@@ -2,41 +2,99 @@
 
 import csv
 import gzip
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from statistics import multimode
+from typing import IO
+
+import numpy as np
 
 from epibeam.errors import InputError
 
 SEPARATORS = "\t;,|"
+BLANKS = {" ", "\t"}
 SAMPLE = 50  # lines from which the layout is judged
+MAX_POSITION = 1 << 35
 NO_VALUE = frozenset({"", ".", "?", "-9", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that hold something, each with its number."""
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[str]]:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            lines = [(n, line) for n, line in enumerate(file, 1) if line.strip(SEPARATORS + ' \n"')]
+            yield file
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    if not lines:
-        raise InputError(f"{path}: the file is empty")
-    return lines
+
+
+def beside(path: Path, *suffixes: str) -> Path:
+    """The file of the same name that has the first of these suffixes that any has."""
+    bare = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    files = [bare.with_suffix(suffix.upper() if bare.suffix.isupper() else suffix) for suffix in suffixes]
+    return next((file for file in files if file.is_file()), files[0])
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that hold something, each with its number."""
+    with _opened(path) as file:
+        lines = ((n, line) for n, line in enumerate(file, 1) if line.strip(SEPARATORS + ' \n"'))
+        if (first := next(lines, None)) is None:
+            raise InputError(f"{path}: the file is empty")
+        yield first
+        yield from lines
+
+
+def read_columns(path: Path, *widths: int, start: int = 1) -> list[list[str]]:
+    """The columns of one of PLINK's own files, where blanks separate one of these numbers of cells."""
+    width = widths[0]
+    if start == 1:
+        # One split of the whole text is several times quicker than one of each line. A mark stands for a line's end.
+        with _opened(path) as file:
+            text = file.read().rstrip() + "\n"
+        cells = text.replace("\n", " \0 ").split()
+        if len(cells) == (width + 1) * text.count("\n") and set(cells[width :: width + 1]) == {"\0"}:
+            return [cells[i :: width + 1] for i in range(width)]
+    rows = [(n, line.split()) for n, line in read_lines(path) if n >= start]
+    width = len(rows[0][1]) if len(rows[0][1]) in widths else width
+    for n, cells in rows:
+        if len(cells) != width:
+            raise InputError(f"{path}: line {n} has {len(cells)} columns, and PLINK's format has {width}")
+    return [[cells[i] for _, cells in rows] for i in range(width)]
+
+
+def read_positions(path: Path, cells: Sequence[str]) -> np.ndarray:
+    try:
+        positions = np.fromiter(map(int if "".join(cells).isdecimal() else float, cells), float, len(cells))
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path}: a position is not a number ({error})") from error
+    positions[np.isnan(positions)] = 0
+    if np.abs(positions).max() >= MAX_POSITION:
+        raise InputError(f"{path}: the position {cells[np.abs(positions).argmax()]} is longer than any chromosome")
+    return positions.astype(np.int64)
+
+
+def words(line: str) -> list[str]:
+    """The entries on a line of a list."""
+    return re.findall(r'[^\s,;"]+', line)
 
 
 def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and cells, from the header on. All rows have the same length."""
-    lines = read_lines(path)
-    separator = _separator([line for _, line in lines[:SAMPLE]])
+    rest = read_lines(path)
+    lines = list(islice(rest, SAMPLE))
+    separator = _separator([line for _, line in lines])
     try:
-        sample = [_split(line, separator) for _, line in lines[:SAMPLE]]
+        sample = [_split(line, separator) for _, line in lines]
         start = _first_row(sample)
         width = _filled_width(sample[start]) if start + 1 < len(sample) else len(sample[start])
-        for row, line in lines[start:]:
+        for row, line in chain(lines[start:], rest):
             cells = _split(line, separator)
             if len(cells) < width or any(cells[width:]):
                 raise InputError(f"{path}: line {row} has {len(cells)} cells, but line {lines[start][0]} has {width}")
@@ -45,7 +103,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"{path}: not a table ({error})") from error
 
 
-def find_column(path: Path, header: list[str], name: str) -> int:
+def find_column(path: object, header: list[str], name: str) -> int:
     """The column with this name; failing that, with it in another letter case."""
     found = [i for i, cell in enumerate(header) if cell == name]
     found = found or [i for i, cell in enumerate(header) if cell.casefold() == name.casefold()]
@@ -69,6 +127,7 @@ def number(cell: str) -> float | None:
         return None
 
 
+@lru_cache(1024)
 def plain(cell: str) -> str:
     """In lower case, and a number in its shortest form."""
     value = number(cell)
@@ -89,6 +148,12 @@ def _separator(lines: list[str]) -> str:
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.replace("\t", " ").strip()
+    if (
+        '"' not in line
+        and line.isascii()
+        and (separator == " " or not any(blank in line for blank in BLANKS - {separator}))
+    ):
+        return line.split() if separator == " " else line.rstrip("\n").split(separator)
     return list(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
 
 

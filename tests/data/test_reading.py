@@ -91,7 +91,7 @@ def test_phenotypes_join_by_id_and_people_without_one_are_left_out(bed, header, 
     path, calls = bed
     values = {50: "2", 7: "1", 3: "2", 20: "-9", 21: "0", 22: "NA", 99: "1"}
     pheno = write(path.with_suffix(".pheno"), header + "".join(row.format(*item) for item in values.items()))
-    study = eb.read(path, pheno=pheno)
+    study = eb.read(path, pheno=pheno, qc="none")
     assert (study.genotypes() == calls[[3, 7, 50]]).all()
     assert study.trait.tolist() == [1, 0, 1]
     assert "lists 6 of the study's 60 people" in study.notes[0]
@@ -124,4 +124,4 @@ def test_another_tools_bed_gives_that_tools_genotypes(shared, tmp_path):
     people = [line.split()[:2] for line in (folder / "some_missing.fam").read_text().splitlines()]
     pheno = write(tmp_path / "p.txt", "".join(f"{fid} {iid} {1 + i % 2}\n" for i, (fid, iid) in enumerate(people)))
     expected = np.nan_to_num(np.load(folder / "some_missing.val.npy"), nan=-1)
-    assert (eb.read(folder / "some_missing", pheno=pheno).genotypes() == expected).all()
+    assert (eb.read(folder / "some_missing", pheno=pheno, qc="none").genotypes() == expected).all()

@@ -24,6 +24,13 @@ def test_rearranging_picks_people_and_leaves_gaps():
     assert (picked == np.column_stack([calls[:, 99], np.full(5, -1), calls[:, 3]])).all()
 
 
+@pytest.mark.parametrize(("variants", "people", "picks"), [(1, 1, 1), (700, 3000, 130), (33, 64, 200)])
+def test_rearranging_is_indexing_at_any_size(variants, people, picks):
+    rng = np.random.default_rng(people)
+    calls, picked = rng.integers(-1, 3, (variants, people), dtype=np.int8), rng.integers(-1, people, picks)
+    assert (bits.rearrange(bits.pack(calls), picked) == bits.pack(np.where(picked < 0, -1, calls[:, picked]))).all()
+
+
 def test_r_squared_is_the_correlation_among_people_with_both_calls():
     study = small_study(1, people=1200, missing=0.2, strata=3)
     calls = study.genotypes().to_numpy()

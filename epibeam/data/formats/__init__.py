@@ -1,0 +1,1 @@
+"""A reader for each genotype format. Each takes a `Request` and gives a `Source`."""
