@@ -1,5 +1,8 @@
 """A value for each person, as it was typed: which cells are missing, and which are numbers."""
 
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,6 +14,7 @@ from epibeam.errors import InputError
 
 MINUS_NINE = ("missing", "value")
 MANY = 16  # more distinct numbers than this are measurements, not codes
+GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\s]\d{3})+([.,]\d+)?")
 
 
 class Column(NamedTuple):
@@ -33,16 +37,23 @@ class Column(NamedTuple):
         return cls(cells.tolist(), source, isinstance(getattr(values, "dtype", None), pd.CategoricalDtype), "value")
 
     def labels(self) -> np.ndarray:
-        """The cells, with numbers in their shortest form and "" for no value. "none" can be a label."""
-        absent = NO_VALUE - {"none"}
-        words = {cell: cell if number(cell) is None else plain(cell) for cell in set(self.cells)}
-        return np.array(["" if words[cell].casefold() in absent else words[cell] for cell in self.cells], object)
+        """The cells, each in the commonest spelling of its label, and "" for no value. "none" can be a label."""
+        spelling: dict[str, str] = {}
+        label = {
+            cell: ""
+            if plain(cell) in NO_VALUE - {"none"}
+            else spelling.setdefault(label_key(cell), cell.removesuffix(".0"))
+            for cell, _ in Counter(self.cells).most_common()
+        }
+        return np.array([label[cell] for cell in self.cells], object)
 
     def numbers(self) -> np.ndarray | None:
         """The values, with NaN where there is none; or None if the cells are labels."""
         parsed = {cell: number(cell) for cell in self.cells if cell.casefold() not in NO_VALUE - {"-9"}}
         words = [cell for cell, value in parsed.items() if value is None or not np.isfinite(value)]
         n_numbers = len(parsed) - len(words)
+        if not self.is_factor and (grouped := _grouped(list(parsed), words)):
+            raise InputError(f"{self.source}: {grouped!r} seems to have a thousands separator; save it without")
         if words and not self.is_factor and n_numbers > max(MANY, 2 * len(words)):
             raise InputError(f"{self.source}: {words[0]!r} is not a number, but most of the column's values are")
         if words or self.is_factor:
@@ -56,6 +67,19 @@ class Column(NamedTuple):
                 "say which with --minus-nine value or --minus-nine missing"
             )
         return values if within and self.minus_nine == "value" else np.where(coded, np.nan, values)
+
+
+def label_key(cell: str) -> str:
+    """What two spellings of one label share. A doubled letter keeps its case, which tells `Aa` from `aa`."""
+    text = unicodedata.normalize("NFKC", cell)
+    return text if len(text) == 2 and text.isalpha() and text[0].lower() == text[1].lower() else plain(text)
+
+
+def _grouped(cells: list[str], words: list[str]) -> str | None:
+    """`1,234.5` is no number here; and beside `950`, `1,234` is not likely to be a little more than one."""
+    marked = words or [cell for cell in cells if not cell.lstrip("-").isdecimal()]
+    is_likely = bool(words) or any(len(cell) == 3 and cell.isdecimal() for cell in cells)
+    return marked[0] if marked and is_likely and all(map(GROUPED.fullmatch, marked)) else None
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from epibeam.data.columns import Column, in_order
+from epibeam.data.columns import Column, in_order, label_key
 from epibeam.data.text import listed
 from epibeam.data.trait import Trait
 from epibeam.errors import InputError
@@ -125,6 +125,9 @@ def values_as(coding: Sequence[Covariate], columns: Mapping[str, Column]) -> dic
             raise InputError(f"{column.source}: it must be numbers, as it is in the study")
         if not known(values).all():
             raise InputError(f"{column.source}: {(~known(values)).sum()} people have no value")
+        if levels:
+            spelling = {label_key(level): level for level in levels}
+            values = np.array([spelling.get(label_key(label), label) for label in values], object)
         if levels and (new := set(values) - set(levels)):
             raise InputError(f"{column.source}: the study has no level {min(new)!r}; it has {listed(list(levels))}")
         found[name] = values

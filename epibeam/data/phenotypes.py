@@ -24,9 +24,8 @@ class People(NamedTuple):
     ids: Sequence[str]
     families: Sequence[str] | None = None
 
-    def with_families(self, joint: str = " ") -> list[str]:
-        assert self.families is not None
-        return [f"{family}{joint}{person}" for family, person in zip(self.families, self.ids, strict=True)]
+    def in_full(self, joint: str = " ") -> Sequence[str]:
+        return self.ids if self.families is None else list(map(joint.join, zip(self.families, self.ids, strict=True)))
 
 
 class Sheet(NamedTuple):
@@ -100,8 +99,8 @@ def join(table: str | PathLike[str] | pd.DataFrame, option: str, study: Sheet, n
     assert sheet.people is not None
     wanted, keys = _keys(study.people, sheet.people, sheet.source)
     row_of = {key: i for i, key in enumerate(keys)}
+    shared = row_of.keys() & wanted
     for where, ids in (("this file", keys), ("the study", wanted)):
-        shared = row_of.keys() & wanted
         if repeated := [key for key, count in Counter(ids).items() if count > 1 and key in shared]:
             raise InputError(f"{sheet.source}: the ID {repeated[0]!r} stands more than once in {where}")
     rows = [row_of.get(key) for key in wanted]
@@ -149,10 +148,9 @@ def _read_sheet(path: Path, people: People) -> Sheet:
 def _keys(study: People, other: People, source: str) -> tuple[Sequence[str], Sequence[str]]:
     """Comparable IDs for both sides. PLINK names a VCF's samples FID_IID."""
     if study.families is not None and other.families is not None:
-        wanted: Sequence[str] = study.with_families()
-        choices: list[Sequence[str]] = [other.with_families()]
+        wanted, choices = study.in_full(), [other.in_full()]
     else:
-        wanted, choices = study.ids, [other.ids] + ([] if other.families is None else [other.with_families("_")])
+        wanted, choices = study.ids, [other.ids, other.in_full("_")]
     for keys in choices:
         if not set(wanted).isdisjoint(keys):
             return wanted, keys

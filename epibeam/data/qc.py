@@ -10,6 +10,7 @@ from epibeam.data.sites import on_chromosomes
 from epibeam.data.study import Study
 from epibeam.errors import InputError
 
+ODD_MISSING = 1e-6
 SEX_IMBALANCE = 1e-3
 SEXING_VARIANTS, SEXING_SPAN = 50, 10_000_000  # enough of X that a woman is heterozygous somewhere
 
@@ -22,14 +23,13 @@ class Thresholds:
     max_missing: float = 1
     diff_missing: float = 0
     hwe: float = 0
-    control_diff: float = 0
+    control_diff: float = 1e-6
     misleading: bool = True  # constant variants, X where sex goes with the trait, and `ODD_MISSING`
 
 
-ODD_MISSING = 1e-6
 PRESETS = {
-    "default": Thresholds(control_diff=1e-6),
-    "beam3": Thresholds(max_missing=0.02, diff_missing=1e-3, hwe=1e-6, control_diff=1e-6),  # Zhang 2012, section 3.6
+    "default": Thresholds(),
+    "beam3": Thresholds(max_missing=0.02, diff_missing=1e-3, hwe=1e-6),  # the paper's section 3.6
     "none": Thresholds(misleading=False),
 }
 
@@ -47,7 +47,7 @@ def thresholds(preset: str, **given: float | None) -> Thresholds:
 def reasons(study: Study, limits: Thresholds, *, sex: np.ndarray, control_groups: np.ndarray | None) -> np.ndarray:
     """The first rule that each variant fails, or "". `sex` and `control_groups` are labels, "" where unknown."""
     found = np.full(study.n_variants, "", object)
-    if limits == PRESETS["none"]:
+    if limits == PRESETS["none"] and control_groups is None:
         return found
     passing = np.ones(study.n_variants, bool)
 

@@ -83,6 +83,8 @@ def read(
     notes: list[str] = []
     source = _open(genotypes, Request(select, hard_call, has_trait, trait_name, [*options] * (covar is None), notes))
     own = source.sheet
+    if own.people and (repeats := own.n_people - len(set(own.people.in_full()))):
+        notes.append(f"{own.source}: {repeats} people have the ID of an earlier one, and all are kept")
 
     chosen = np.ones(own.n_people, bool) if keep is None else phenotypes.named(keep, "--keep", own, notes)
     if remove is not None:
@@ -106,9 +108,12 @@ def read(
     if covar is not None and not options:
         names = sheet.without(PEDIGREE_COLUMNS[:-1]).header
     columns = {name: _as_asked(sheet.column(name), chosen, minus_nine) for name in (*names, *options)}
+    if covar is None and source.zero_is_missing:  # PLINK's 0 for an unknown sex is no third value
+        for name in (name for name in columns if name.casefold() == "sex"):
+            columns[name] = columns[name]._replace(cells=[cell * (cell != "0") for cell in columns[name].cells])
     stratum = None
     if strata is not None:
-        stratum = columns[strata]._replace(cells=["" if plain(c) in NO_VALUE else c for c in columns[strata].cells])
+        stratum = columns[strata]._replace(cells=["" if plain(c) in NO_VALUE else c for c in columns[strata].labels()])
     cohort = gather(coded, stratum, {name: columns[name] for name in names}, notes, chosen)
     groups = None if control_groups is None else columns[control_groups].labels()[cohort.rows]
     if groups is not None and (coded.kind != "binary" or len(set(groups[cohort.trait.values == 0]) - {""}) < 2):

@@ -17,6 +17,7 @@ import numpy as np
 from epibeam.errors import InputError
 
 SEPARATORS = "\t;,|"
+BEAM_HEADER = ["id", "chr", "pos"]
 BLANKS = {" ", "\t"}
 SAMPLE = 50  # lines from which the layout is judged
 MAX_POSITION = 1 << 35
@@ -96,6 +97,8 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         width = _filled_width(sample[start]) if start + 1 < len(sample) else len(sample[start])
         for row, line in chain(lines[start:], rest):
             cells = _split(line, separator)
+            if len(cells) != width and line.count('"') % 2:
+                raise InputError(f"{path}: line {row} leaves a quote open; a cell cannot hold a line break")
             if len(cells) < width or any(cells[width:]):
                 raise InputError(f"{path}: line {row} has {len(cells)} cells, but line {lines[start][0]} has {width}")
             yield row, cells[:width]
@@ -160,7 +163,8 @@ def _split(line: str, separator: str) -> list[str]:
 def _first_row(sample: list[list[str]]) -> int:
     """The header, or the first row where there is none. A title is narrower or wider than the rows."""
     least, most = _usual([_filled_width(row) for row in sample]), _usual([len(row) for row in sample])
-    named = (i for i, row in enumerate(sample) if row[0].casefold().lstrip("#") in ("fid", "iid"))
+    starts = [[cell.casefold().lstrip("#") for cell in row[:3]] for row in sample]
+    named = (i for i, start in enumerate(starts) if start[0] in ("fid", "iid") or start == BEAM_HEADER)
     wide = (i for i, row in enumerate(sample) if least <= _filled_width(row) <= most and row[0][:1] != "#")
     return next(named, next(wide, 0))
 

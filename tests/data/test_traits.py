@@ -84,6 +84,8 @@ def test_constant_and_repeated_covariates_are_dropped_and_cost_no_people():
         (CASES, np.array(list("abcd"))[np.arange(N) % 4], "predicts everyone"),
         (HEIGHT, HEIGHT / 2.54, "predicts everyone"),
         (CASES, [">90", *AGE[1:]], "'>90' is not a number"),
+        (CASES, [f"{37 * i + 900:,}" for i in range(N)], "'1,011' seems to have a thousands separator"),
+        (CASES, [f"{i % 3 + 1} 000,5" for i in range(N)], "thousands separator"),
         (CASES, AGE[1:], "must have 60 entries"),
     ],
 )
@@ -95,3 +97,34 @@ def test_a_bad_covariate_is_refused_by_name(trait, values, message):
 def test_a_level_with_one_class_is_kept():
     study = eb.Study.from_arrays(CALLS, CASES, covariates=np.array(["rare"] + ["usual"] * (N - 1)))
     assert study.covariates.sum().tolist() == [1, N - 1]
+
+
+def test_spellings_of_a_level_are_one_level_but_genotypes_are_not():
+    frame = pd.DataFrame(
+        {"site": ["Malmö", "Malmö", "MALMO\u0308", "Oslo", "Oslo"] * 12, "gene": ["AA", "Aa", "aa"] * 20}
+    )
+    study = eb.Study.from_arrays(CALLS, CASES, covariates=frame)
+    assert list(study.covariates) == ["site=Malmö", "site=Oslo", "gene=AA", "gene=Aa", "gene=aa"]
+    assert study.code_covariates({"site": ["oslo"], "gene": ["Aa"]}).values.tolist() == [[0, 1, 0, 1, 0]]
+
+
+def test_zero_one_and_two_are_plinks_coding_in_a_phenotype_file_unless_the_kind_is_given(bed):
+    pheno = sheet(bed, y=np.arange(N) % 3)
+    assert (eb.read(bed[0], pheno=pheno).n_people, eb.read(bed[0], pheno=pheno, trait_kind="categorical").n_people) == (
+        40,
+        N,
+    )
+
+
+@pytest.mark.parametrize(
+    "save",
+    [{"sep": ";", "decimal": ","}, {"sep": " ", "quoting": 1}, {"encoding": "utf-8-sig", "lineterminator": "\r\n"}],
+)
+def test_numbers_and_labels_read_the_same_however_they_were_saved(bed, save):
+    columns = {"y": HEIGHT, "age": AGE, "site": np.char.add("New ", SITE)}
+    path = bed[0].with_name("saved.csv")
+    pd.DataFrame({"iid": [f"{i:03}" for i in range(N)], **columns}).to_csv(path, index=False, **save)
+    study = eb.read(bed[0], pheno=path, trait="Y", covar=path, covar_name="AGE,site")
+    assert (study.trait == HEIGHT).all()
+    expected = eb.Study.from_arrays(CALLS, HEIGHT, covariates={"age": AGE, "site": columns["site"]}).covariates
+    assert (study.covariates.to_numpy() == expected.to_numpy()).all()

@@ -11,11 +11,10 @@ from epibeam.data import bits, calls
 from epibeam.data.phenotypes import PEDIGREE_COLUMNS, TRAIT_COLUMNS, Sheet, id_columns, trait_column
 from epibeam.data.sites import UNKNOWN, Sites
 from epibeam.data.source import Block, Request, Source, streamed
-from epibeam.data.text import NO_VALUE, find_column, number, plain, read_positions, read_rows
+from epibeam.data.text import BEAM_HEADER, NO_VALUE, find_column, number, plain, read_positions, read_rows
 from epibeam.errors import InputError
 
 UNREADABLE = 3
-BEAM_HEADER = ["id", "chr", "pos"]
 RAW_NAME = re.compile(r"(.+)_([^_(]+)(?:\(/(.+)\))?")
 
 Rows = Iterator[tuple[int, list[str]]]
@@ -60,7 +59,7 @@ class Cells(dict[str, int]):
 def read(path: Path, request: Request) -> Source:
     rows = read_rows(path)
     first_line, header = next(rows)
-    if [name.casefold() for name in header[:3]] == BEAM_HEADER and len(header) > 3:
+    if [name.casefold().lstrip("#") for name in header[:3]] == BEAM_HEADER and len(header) > 3:
         return _by_variant(path, header, rows, request)
     if UNREADABLE not in map(Cells().__getitem__, header[len(header) // 2 :]):
         raise InputError(f"{path}: line {first_line} holds genotypes, but a header must name every column")

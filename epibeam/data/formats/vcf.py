@@ -56,7 +56,7 @@ def _calls(site: Any, request: Request) -> np.ndarray | str:
     if field == "DS":
         request.note_dosages()
         return calls.from_dosages(values[:, 0], request.within)
-    if np.nanmax(values, initial=0) > 1 + calls.ROUNDING:
+    if (values > 1 + calls.ROUNDING).any():
         raise ValueError("GP must hold probabilities, not phred scores")
     request.note_probabilities()
     if values.shape[1] < 2:
