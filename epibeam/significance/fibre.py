@@ -6,7 +6,7 @@ import numpy as np
 
 from epibeam.errors import InputError
 
-MAX_LATTICE_ENTRY = 1 << 24
+MAX_LATTICE_ENTRY = 1 << 16
 NEWTON_STEPS = 500
 
 

@@ -38,7 +38,7 @@ def null_model(null: str | ArrayLike | None, shape: tuple[int, ...]) -> Null:
     if null is not None and not isinstance(null, str):
         return _custom(np.asarray(null), shape)
     if len(shape) not in AXES:
-        raise InputError(f"a table needs an axis for each of two or three SNPs and one for the trait, not {shape}")
+        raise InputError(f"each table needs an axis for each of two or three SNPs and one for the trait, not {shape}")
     return _named(_plain_name(null, AXES[len(shape)]), shape)
 
 

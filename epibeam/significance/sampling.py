@@ -11,13 +11,14 @@ from epibeam.significance.fibre import Level
 from epibeam.significance.tree import Nodes, Tree, fan_out
 
 REPLICATES = 32
-FIRST_WIDTH = 2048  # nodes kept at each level, over all replicates
-MAX_CHILDREN = 1 << 22  # at one level
-MAX_WORK = 1 << 25  # children in one pass
+FIRST_WIDTH = 1536  # nodes kept at each level, over all replicates
+MAX_CHILDREN = 1 << 22  # at one level, and eight times that in one pass
+DECISIVE = 1e-30  # a p-value below this gets an eighth of the effort
 SMALLEST_P = 1e-300
 PRECISION = 0.03  # the standard error sought, as a share of p
 CAUTION = 1.27  # the upper 95% limit of a standard deviation from 32 replicates, over its estimate
 LEAST_ERROR = 1e-3  # replicates that agree more closely than this may all have missed a rare node
+TRUSTED = 40  # the forecast's error grows with the threshold, so past this χ² a flattened copy is mixed in
 GRID = 96
 BINS = 256
 REACH = 9  # standard deviations beyond the threshold, past which children are not listed
@@ -26,15 +27,16 @@ REACH = 9  # standard deviations beyond the threshold, past which children are n
 def sample_tail(tree: Tree, random: np.random.Generator) -> tuple[float, float]:
     """The log of the p-value, and its standard error as a share of p."""
     forecasts = _forecasts(tree)
-    width, enough = FIRST_WIDTH, False
+    width, sought = FIRST_WIDTH, PRECISION
     while True:
         sums, children = _descend(tree, forecasts, width, random)
         log_p, error = _ratio(sums, tree.observed)
-        room = min(MAX_WORK / sum(children, 1), MAX_CHILDREN / max(children, default=1), MAX_CHILDREN / 16 / width)
-        if error <= PRECISION * (1.5 if enough else 1) or room < 2 or log_p < np.log(SMALLEST_P) - 10:
+        most = MAX_CHILDREN / (8 if log_p < np.log(DECISIVE) else 1)
+        room = most / max(*children, sum(children) / 8, 16 * width, 1)
+        if error <= sought or room < 2 or log_p < np.log(SMALLEST_P) - 100:
             return log_p, error
-        growth = min(max(1.5 * (error / PRECISION) ** 2, 2), 16, room)
-        width, enough = int(width * growth), True
+        # Each pass starts afresh, and a later one is seldom rejected, so stopping hardly selects on the estimate.
+        width, sought = int(width * min(max(1.5 * (error / PRECISION) ** 2, 2), 16, room)), 1.5 * PRECISION
 
 
 def _ratio(sums: np.ndarray, observed: float) -> tuple[float, float]:
@@ -72,7 +74,11 @@ def _descend(
             tilt += n * np.log(mean) + (n - mean) ** 2 / (2 * mean)
         chi2 = nodes.chi2[parent] + (score[parent] + t / level.spread) ** 2
         share = log_weight + tilt - chi2 / 2
-        chance = _chances(_shares(share) + 2 * _shares(share + _look_up(forecast, tree, chi2)), width)
+        tail = share + _look_up(forecast, tree, chi2)
+        priority = _shares(share) + 2 * _shares(tail)
+        if tree.threshold > TRUSTED:
+            priority += 2 * _shares(tail * (TRUSTED / tree.threshold))
+        chance = _chances(priority, width)
 
         replicate = replicate[parent]
         kept = _thin(chance, replicate, chi2 / max(tree.threshold, 1), random)

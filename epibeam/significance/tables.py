@@ -19,18 +19,19 @@ from epibeam.significance.sampling import SMALLEST_P, sample_tail
 from epibeam.significance.tree import Tree
 
 METHODS = ("auto", "enumerate", "sample", "walk")
-CHEAP = 250_000  # inner nodes of the tree, up to which the default is to enumerate
-AFFORDABLE = 200_000_000
+# In inner nodes of the tree. Up to CHEAP × df², enumerating takes about as long as sampling.
+CHEAP, MOST_CHEAP, AFFORDABLE = 1500, 400_000, 200_000_000
 MAX_PEOPLE = 10_000_000
 MAX_DRAWS = 1 << 28
 WALKED_TOGETHER = 64
+ROUGH = 0.2
 
 
 class ExactTest(NamedTuple):
     """`p_error` is the standard error of `p_value`, and 0 where the method is "enumerate" or "none".
 
     `df` is the fibre's dimension, `n` the people counted, and `r2` the largest r² between two of the SNPs. `note`
-    says why there was nothing to test, or that `p_value` is only an upper bound.
+    says why there was nothing to test, or that `p_value` is rough or only an upper bound.
     """
 
     chi2: float
@@ -54,11 +55,11 @@ def exact_test(
     """The chance, on the table's fibre, of a Pearson χ² at least as large as the table's own.
 
     `table[i, j, k]` or `table[i, j, l, k]` counts the people with those genotypes and trait state k. If `stratified`,
-    a first axis runs over strata. `null` is a name or a (statistic, cell) design matrix, and by default fixes every
-    margin short of the whole table. `method` is "enumerate", "sample", "walk", or "auto" for the cheaper of the
-    first two.
+    or if it has a dimension `stratum`, a first axis runs over strata. `null` is a name or a (statistic, cell) design
+    matrix, and by default fixes every margin short of the whole table. `method` is "enumerate", "sample", "walk", or
+    "auto" for the cheaper of the first two.
     """
-    counts = _counts(table) if stratified else _counts(table)[None]
+    counts = _counts(table) if stratified or _has_strata(table) else _counts(table)[None]
     return next(run_tests([counts], null_model(null, counts.shape[1:]), method, seed))
 
 
@@ -80,7 +81,7 @@ def walk(
     from epibeam.diagnostics.export import _for_arviz
 
     counts = _counts(tables)
-    counts = counts if stratified or "stratum" in getattr(tables, "dims", ()) else counts[:, None]
+    counts = counts if stratified or _has_strata(tables) else counts[:, None]
     model = null_model(null, counts.shape[2:])
     if chains < 1 or draws < 100 or warmup < 0 or len(counts) * chains * draws > MAX_DRAWS:
         raise InputError(f"a walk needs a chain or more, each of 100 draws or more, and at most {MAX_DRAWS:,} in all")
@@ -133,14 +134,15 @@ def _test(table: np.ndarray, fibres: list[Fibre], walked: np.ndarray | None, met
     if walked is not None:
         p, error = walk_p_value(walked, chi2)
         return ExactTest(chi2, p, error, "walk", *facts, "")
-    if method != "sample" and fits(tree, CHEAP if method == "auto" else AFFORDABLE):
+    if method != "sample" and fits(tree, min(CHEAP * df**2, MOST_CHEAP) if method == "auto" else AFFORDABLE):
         method, log_p, error = "enumerate", enumerate_tail(tree), 0.0
     elif method == "enumerate":
         raise InputError("a fibre is too large to enumerate; the default method samples it")
     else:
         method, (log_p, error) = "sample", sample_tail(tree, np.random.default_rng(seed))
     p = float(np.clip(np.exp(log_p), SMALLEST_P, 1))
-    return ExactTest(chi2, p, p * error, method, *facts, f"p is below {SMALLEST_P}" * (p == SMALLEST_P))
+    note = f"p is below {SMALLEST_P}" if p == SMALLEST_P else "p is rough: the sampler hit its limit" * (error > ROUGH)
+    return ExactTest(chi2, p, p * error, method, *facts, note)
 
 
 def _why_alone(table: np.ndarray) -> str:
@@ -178,6 +180,10 @@ def _counts(table: ArrayLike) -> np.ndarray:
     ):
         raise InputError("a table must be an array of whole numbers, none of them negative")
     return counts.astype(np.int64)
+
+
+def _has_strata(table: ArrayLike) -> bool:
+    return isinstance(table, xr.DataArray) and "stratum" in table.dims
 
 
 def _check_seed(seed: int) -> None:

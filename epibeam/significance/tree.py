@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,7 +14,8 @@ from epibeam.runtime import native, padded
 from epibeam.significance.fibre import Fibre, Level
 
 TIE = 1e-9
-NEGLIGIBLE = 30.0  # a falling run of tables ends this far, in log weight, below its own peak or the observed table
+NEGLIGIBLE = 1e-12  # a falling run of tables ends at this share of the observed table's weight, or of its line's tail
+HELD = 6  # pairs of factors that the kernel reads once for each line, and not at each step
 LINES = 4096  # in one call of the kernel
 ENTRIES = 12 * LINES
 
@@ -56,14 +58,31 @@ class Tree(NamedTuple):
         centre = -level.spread * (level.score @ nodes.steps)
         radius = level.spread * np.sqrt(np.maximum(self.threshold - nodes.chi2, 0))
         lines = np.column_stack([low, high, centre, radius, self.observed - nodes.log_weight])
-        slopes = padded(level.slopes[: len(counts)].astype(np.int32), max(256, 1 << len(counts).bit_length()))
-        counts, n = counts.T.astype(np.int32), min(LINES, ENTRIES // len(counts))
-        sums = np.empty((2, len(lines)))
+        move = _Move.of(level.slopes[: len(counts)].astype(np.int32))
+        counts, n = counts.T, min(LINES, ENTRIES // len(counts))
+        sums = np.empty((3, len(lines)))
         for rows in (slice(at, at + n) for at in range(0, len(lines), n)):
             batch = padded(lines[rows], LINES), len(lines[rows]), padded(counts[rows].ravel(), ENTRIES)
-            found = _line_sums(*batch, slopes, counts.shape[1], self.log_factorial)
-            sums[:, rows] = np.asarray(found)[: len(lines[rows])].T
-        return sums + nodes.log_weight
+            sums[:, rows] = np.asarray(_line_sums(*batch, move, self.log_factorial))[: len(lines[rows])].T
+        with np.errstate(divide="ignore"):
+            return np.log(sums[1:]) + sums[0] + nodes.log_weight
+
+
+class _Move(NamedTuple):
+    """The last level's move. A step from t to t + 1 multiplies the weight by Π down / up, over `degree` pairs."""
+
+    slopes: np.ndarray  # (cell,)
+    factors: np.ndarray  # (pair, down or up, 3): a factor is a cell's count at t = 0, plus an offset, plus slope × t
+    n_cells: np.uint32
+    degree: np.uint32
+
+    @classmethod
+    def of(cls, slopes: np.ndarray) -> "_Move":
+        down = [(cell, -k, slope) for cell, slope in enumerate(slopes) for k in range(-slope)]
+        up = [(cell, k + 1, slope) for cell, slope in enumerate(slopes) for k in range(slope)]
+        size = max(64, 2 << len(up).bit_length())
+        factors = padded(np.stack([down, up], axis=1).astype(np.int32), size)
+        return cls(padded(slopes, size), factors, np.uint32(len(slopes)), np.uint32(len(up)))
 
 
 def threshold(chi2: float) -> float:
@@ -89,39 +108,59 @@ def fan_out(low: np.ndarray, high: np.ndarray, stride: int = 1) -> tuple[np.ndar
 
 
 @native
-def _line_sums(lines: Array, n_lines: Array, counts: Array, slopes: Array, n_cells: Array, factorial: Array) -> Array:
-    """Sum each line of tables in four runs: outward from its centre, and outward from where each tail starts."""
-    width = n_cells.astype(jnp.uint32)
+def _line_sums(lines: Array, n_lines: Array, counts: Array, move: _Move, log_factorial: Array) -> Array:
+    """For each line of tables: its peak's log weight, and as multiples of that, its weight and its weight in the tail.
+
+    The log weight is concave along a line, so the sums run downhill from the peak, and may stop early.
+    """
 
     def line(i: Array, out: Array) -> Array:
-        low, high, centre, radius, floor = lines[i]
-        left, middle = jnp.minimum(jnp.floor(centre - radius), jnp.ceil(centre) - 1), jnp.ceil(centre)
-        right = jnp.ceil(centre + radius)
+        low, high, centre, radius, observed = lines[i]
 
-        def run(side: Array, start: Array, stop: Array) -> Array:
-            def add(state: tuple[Array, ...]) -> tuple[Array, ...]:
-                t, peak, total, _ = state
+        def count(cell: Array) -> Array:
+            return counts[i * move.n_cells + cell.astype(jnp.uint32)]
 
-                def cell(c: Array, value: Array) -> Array:
-                    return value - factorial[(counts[i * width + c] + slopes[c] * t).astype(jnp.uint32)]
+        def pair(index: Array | int) -> list[tuple[Array, Array]]:
+            """Its two factors, each as a value at t = 0 and a slope; both are 1 past the move's degree."""
+            real, factors = index < move.degree, (move.factors[index, end] for end in (0, 1))
+            return [(jnp.where(real, count(cell) + offset, 1), slope.astype(float)) for cell, offset, slope in factors]
 
-                value = lax.fori_loop(jnp.uint32(0), width, cell, 0.0)
-                ratio = jnp.exp(-abs(value - peak))
-                # The log weight is concave along a line, so a run that has begun to fall never rises again.
-                going = (value >= peak) | (value > jnp.maximum(peak, floor) - NEGLIGIBLE)
-                total = jnp.where(value > peak, total * ratio + 1, total + ratio)
-                return t + side, jnp.maximum(peak, value), total, going
+        held = [pair(index) for index in range(HELD)]
 
-            first: tuple[Any, ...] = (start.astype(jnp.int32), -jnp.inf, 0.0, True)
-            _, peak, total, _ = lax.while_loop(lambda state: state[3] & ((stop - state[0]) * side >= 0), add, first)
-            return peak + jnp.log(total)
+        def ratio(t: Array, side: int = 1) -> Array:
+            def quotient(pairs: list[list[tuple[Array, Array]]]) -> Any:
+                above, below = (prod(each[end][0] + each[end][1] * t for each in pairs) for end in (0, 1)[::side])
+                return above / below
 
-        def both(down: tuple[Array, Array], up: tuple[Array, Array]) -> Array:
-            below = run(jnp.int32(-1), jnp.minimum(down[0], high), jnp.maximum(down[1], low))
-            return jnp.logaddexp(below, run(jnp.int32(1), jnp.maximum(up[0], low), jnp.minimum(up[1], high)))
+            return lax.fori_loop(jnp.uint32(HELD), move.degree, lambda k, r: r * quotient([pair(k)]), quotient(held))
 
-        tail = both((left, low), (right, high))
-        body = both((middle - 1, left + 1), (middle, right - 1))
-        return out.at[i].set(jnp.stack([jnp.logaddexp(body, tail), tail]))
+        def bisect(ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            middle = jnp.floor((ends[0] + ends[1]) / 2)
+            rising = ratio(middle) > 1
+            return jnp.where(rising, middle + 1, ends[0]), jnp.where(rising, ends[1], middle)
 
-    return lax.fori_loop(jnp.uint32(0), n_lines.astype(jnp.uint32), line, jnp.zeros((LINES, 2)))
+        def add_cell(cell: Array, value: Array) -> Array:
+            return value - log_factorial[(count(cell) + move.slopes[cell] * top).astype(jnp.uint32)]
+
+        top, _ = lax.while_loop(lambda ends: ends[0] < ends[1], bisect, (low, high))
+        peak = lax.fori_loop(jnp.uint32(0), move.n_cells, add_cell, 0.0)
+        floor = jnp.exp(observed - peak)
+
+        def run(side: int, end: Array, total: Array, tail: Array) -> tuple[Array, ...]:
+            def going(state: tuple[Array, ...]) -> Array:
+                t, weight, _, tail = state
+                return ((end - t) * side > 0) & (weight > NEGLIGIBLE * jnp.maximum(floor, tail))
+
+            def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+                t, weight, total, tail = state
+                t, weight = t + side, weight * ratio(t - (side < 0), side)
+                return t, weight, total + weight, tail + weight * (abs(t - centre) >= radius)
+
+            start: tuple[Array, ...] = (top, jnp.ones(()), total, tail)
+            return lax.while_loop(going, step, start)[2:]
+
+        first = (low <= high).astype(float)
+        sums = run(-1, low, *run(1, high, first, first * (abs(top - centre) >= radius)))
+        return out.at[i].set(jnp.stack([peak, *sums]) * first)
+
+    return lax.fori_loop(jnp.uint32(0), n_lines.astype(jnp.uint32), line, jnp.zeros((LINES, 3)))

@@ -29,7 +29,7 @@ def test_enumeration_and_sampling_match_a_plain_list_of_the_fibre(null, shape, p
 
 def test_the_reference_tables_are_matched_by_every_method(shared):
     for case in json.loads((shared / "reference/exact_tests.json").read_text()):
-        exact, sampled = (exact_test(case["table"], null=case["null"], method=m) for m in ("auto", "sample"))
+        exact, sampled = (exact_test(case["table"], null=case["null"], method=m) for m in ("enumerate", "sample"))
         assert (exact.chi2, exact.p_value) == pytest.approx((case["chi2"], case["p_value"]), rel=1e-8, abs=0)
         assert abs(sampled.p_value - case["p_value"]) <= min(3 * sampled.p_error, 0.2 * case["p_value"])
         walked = exact_test(case["table"], null=case["null"], method="walk")
