@@ -121,7 +121,7 @@ def named(people: str | PathLike[str] | Iterable[str], option: str, study: Sheet
         lists = [People([row[0] for row in rows]), People([row[1] for row in pairs], [row[0] for row in pairs])]
         listing = lists[sum(row[1] in known for row in pairs) >= max(sum(row[0] in known for row in rows), 1)]
     else:
-        source, listing = option, People([str(person) for person in people])
+        source, listing = "the list", People([str(person) for person in people])
     wanted, keys = _keys(study.people, listing, source)
     found = pd.Index(wanted).isin(keys)
     notes.append(f"{source}: {option} names {found.sum()} of the study's {len(found)} people")

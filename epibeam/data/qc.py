@@ -46,7 +46,7 @@ def thresholds(preset: str, **given: float | None) -> Thresholds:
 
 def reasons(study: Study, limits: Thresholds, *, sex: np.ndarray, control_groups: np.ndarray | None) -> np.ndarray:
     """The first rule that each variant fails, or "". `sex` and `control_groups` are labels, "" where unknown."""
-    found = np.full(study.n_variants, "", object)
+    found = np.array([""], object).repeat(study.n_variants)
     if limits == PRESETS["none"] and control_groups is None:
         return found
     passing = np.ones(study.n_variants, bool)

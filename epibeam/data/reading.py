@@ -165,18 +165,17 @@ def _own_trait(own: Sheet, name: str | None, others: Iterable[str]) -> Column:
 
 def _as_asked(column: Column, chosen: np.ndarray, minus_nine: str | None) -> Column:
     """The values of people who are not chosen have no say in a column's coding."""
-    cells = [cell if wanted else "" for cell, wanted in zip(column.cells, chosen.tolist(), strict=True)]
+    cells = column.cells if chosen.all() else np.where(chosen, np.array(column.cells, object), "").tolist()
     return column._replace(cells=cells, minus_nine=minus_nine or column.minus_nine)
 
 
 def _sex(*sheets: Sheet) -> np.ndarray:
     """From the first sheet that knows anyone's."""
-    for column in (
-        c for sheet in sheets for name, c in zip(sheet.header, sheet.columns, strict=True) if name.casefold() == "sex"
-    ):
-        if any(found := [SEXES.get(plain(cell), "") for cell in column.cells]):
-            return np.array(found, object)
-    return np.full(sheets[0].n_people, "", object)
+    for sheet in sheets:
+        for name, column in zip(sheet.header, sheet.columns, strict=True):
+            if name.casefold() == "sex" and SEXES.keys() & map(plain, set(column.cells)):
+                return np.array([SEXES.get(plain(cell), "") for cell in column.cells], object)
+    return np.full(sheets[0].n_people, "")
 
 
 def _collect(source: Source, people: np.ndarray, select: Selection, notes: list[str]) -> tuple[Sites, np.ndarray]:

@@ -48,7 +48,7 @@ class Sites(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Sites"]) -> "Sites":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, index: np.ndarray | slice) -> "Sites":
         return Sites(*(field[index] for field in self))

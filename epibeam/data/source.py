@@ -59,7 +59,7 @@ def indexed(sites: Sites, cost: int, request: Request, read: Callable[[np.ndarra
     """Blocks of a format in which `read` can give the packed calls of any variants. A variant costs as `cost` calls."""
     chosen = request.select(sites)
     for rows in bits.chunks(len(chosen), cost):
-        yield Block(sites.take(chosen[rows]), read(chosen[rows]), len(chosen))
+        yield Block(sites.take(rows if len(chosen) == len(sites.id) else chosen[rows]), read(chosen[rows]), len(chosen))
 
 
 def streamed(records: Iterator[tuple], n_people: int, request: Request) -> Iterator[Block]:

@@ -22,11 +22,9 @@ from epibeam.errors import InputError
 
 __all__ = ["MAX_STRATA", "UNKNOWN_CHROM", "Study", "variant_index"]
 
-DROPPED = np.dtype([("position", np.int64), ("id", object), ("chrom", object), ("pos", np.int64), ("reason", object)])
-
-
-def _none_dropped() -> pd.DataFrame:
-    return pd.DataFrame(np.empty(0, DROPPED))
+NONE_DROPPED = pd.DataFrame(
+    np.empty(0, [("position", np.int64), ("id", object), ("chrom", object), ("pos", np.int64), ("reason", object)])
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +42,7 @@ class Study:
     trait_kind: str = "binary"
     state_names: tuple[str, ...] = ("control", "case")
     covariate_coding: tuple[covars.Covariate, ...] = ()
-    dropped: pd.DataFrame = field(default_factory=_none_dropped)
+    dropped: pd.DataFrame = field(default_factory=NONE_DROPPED.copy)
 
     def __post_init__(self) -> None:
         if self.n_variants == 0:
@@ -185,7 +183,7 @@ class Study:
         """The study with only these variants, as if they were its input."""
         dataset = self.dataset.isel(variant=pd.unique(self.index(variants)))
         dataset = dataset.assign_coords(position=("variant", np.arange(dataset.sizes["variant"])))
-        return replace(self, dataset=dataset, dropped=_none_dropped())
+        return replace(self, dataset=dataset, dropped=NONE_DROPPED.copy())
 
     def with_trait(self, trait: ArrayLike, *, trait_kind: str | None = None) -> "Study":
         """The study with another trait, such as a permuted one. The study's own values keep their kind and names."""

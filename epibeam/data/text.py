@@ -59,8 +59,8 @@ def read_columns(path: Path, *widths: int, start: int = 1) -> list[list[str]]:
         # One split of the whole text is several times quicker than one of each line. A mark stands for a line's end.
         with _opened(path) as file:
             text = file.read().rstrip() + "\n"
-        cells = text.replace("\n", " \0 ").split()
-        if len(cells) == (width + 1) * text.count("\n") and set(cells[width :: width + 1]) == {"\0"}:
+        cells, n_lines = text.replace("\n", " \0 ").split(), text.count("\n")
+        if len(cells) == (width + 1) * n_lines and cells[width :: width + 1].count("\0") == n_lines:
             return [cells[i :: width + 1] for i in range(width)]
     rows = [(n, line.split()) for n, line in read_lines(path) if n >= start]
     width = len(rows[0][1]) if len(rows[0][1]) in widths else width

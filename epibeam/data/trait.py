@@ -1,5 +1,6 @@
 """A trait's kind and coding."""
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ def code_trait(column: Column, kind: str | None, *, zero_is_missing: bool = Fals
         raise InputError(f"trait_kind must be one of {', '.join(KINDS)}, not {kind!r}")
     if kind == "categorical":
         return _categorical(column)
-    words = [plain(cell) for cell in column.cells]
+    words = list(map(plain, column.cells))
     values = set(words) - NO_VALUE
     if kind == "quantitative" or (kind is None and len(values) > MANY):
         return _quantitative(column)
@@ -63,7 +64,7 @@ def code_trait(column: Column, kind: str | None, *, zero_is_missing: bool = Fals
         raise InputError(f"{column.source}: the trait has {found}; it needs both cases and controls")
     for control, case in CODINGS:
         if values == {control, case}:
-            codes = np.array([{control: 0, case: 1}.get(word, np.nan) for word in words])
+            codes = np.fromiter(map({control: 0, case: 1}.get, words, repeat(np.nan)), float)
             note = f"{case} is a case and {control} a control{zeros}"
             return Trait(codes, "binary", ("control", "case"), note, column.source)
     raise InputError(
