@@ -16,20 +16,20 @@ from jax import Array, lax
 
 from epibeam.data import bits
 from epibeam.data.panel import BLOCK, Panel
+from epibeam.inference.tiles import LANES, STRIPS, TILE, Counter, cell_masks, rarer_two, tile_of
 from epibeam.runtime import bucket, native, on_all_cores, padded, repeat, when
 
-TILE = 256  # variants scored side by side
 MASKS = 1024  # genotype cells in one kernel call
 TWIN, TWIN_REACH = 0.05, 32  # a twin differs in this share of each genotype's carriers, this many variants on
-CELL_COST = (0.0, -0.35, 1.8, 2.7, 3.5)  # nats for an occupied cell, by the size of the set
+CELL_COST = (0.0, -0.35, 1.8, 2.7, 3.5)  # nats for an occupied cell and each state past the first, by size of set
 
 
 class Tiles(NamedTuple):
     """Each variant's two rarer genotypes, laid out so that the variant is the fastest axis."""
 
-    planes: Array  # (tile, block, 2, word, lane)
-    margins: Array  # (tile, stratum, state, 2, lane)
-    offset: Array  # (tile, lane): what a variant adds to a set's gain
+    planes: Array  # as `Counter` takes them
+    margins: Array  # (tile, stratum, state, strip, 2 × lane)
+    offset: Array  # (tile, strip, lane): what a variant adds to a set's gain
     bounds: Array  # (stratum, state + 1), in blocks
     sizes: Array  # (stratum, state)
     n_strata: Array
@@ -52,7 +52,9 @@ class Scanner:
         n_variants, n_strata, n_blocks = len(log_odds), int(panel.n_strata), panel.packed.shape[1]
         self.bounds, self.sizes = np.asarray(panel.bounds)[:n_strata], np.asarray(panel.sizes)[:n_strata]
         self.log_odds = log_odds
-        self.table_cost = np.log(np.maximum(self.sizes.prod(axis=1) / self.sizes.sum(axis=1), 1)).sum() + 1
+        free = (self.sizes > 0).sum(axis=1) - 1
+        spread = np.log(np.maximum(self.sizes, 1)).sum(axis=1) - np.log(self.sizes.sum(axis=1))
+        self.table_cost = np.maximum(spread, 0).sum() + free.max()
 
         rare = np.empty((n_variants, 2, n_blocks * BLOCK), np.uint64)
         margins = np.empty((n_variants, 2, *self.sizes.shape), np.float32)
@@ -60,7 +62,7 @@ class Scanner:
         for rows in bits.chunks(n_variants, panel.n_seats):
             masks = bits.indicators(np.asarray(panel.packed)[rows].swapaxes(1, 2)).reshape(-1, 3, rare.shape[2])
             counts = self._count(masks)
-            rarer = np.arange(len(masks))[:, None], np.sort(np.argsort(counts.sum(axis=(2, 3)))[:, :2])
+            rarer = rarer_two(masks)
             rare[rows], margins[rows] = masks[rarer], counts[rarer]
             self.single[rows] += self._screen(counts, 1)
         self.imputed = self._screen(self._completed(margins), 1) + log_odds
@@ -69,18 +71,19 @@ class Scanner:
         self.tags, self.order = np.flatnonzero(~twin), np.argsort(twin, kind="stable")
         self.place = np.argsort(self.order)
 
-        def tiled(array: np.ndarray, fill: float = 0) -> np.ndarray:
-            tiles = np.full((-(-len(panel.packed) // TILE), *array.shape[1:], TILE), fill, array.dtype)
-            for tile, start in enumerate(range(0, n_variants, TILE)):
-                lanes = self.order[start : start + TILE]
-                tiles[tile, ..., : len(lanes)] = np.moveaxis(array[lanes], 0, -1)
-            return tiles
+        def by_lane(array: np.ndarray, fill: float = 0) -> np.ndarray:
+            """(tile, strip, lane, ...) from (variant, ...)."""
+            return padded(array[self.order], n_tiles * TILE, fill=fill).reshape(-1, STRIPS, LANES, *array.shape[1:])
 
-        strata = bucket(n_strata, 1)
+        self.rare, strata, n_tiles = rare, bucket(n_strata, 1), -(-len(panel.packed) // TILE)
+        planes = np.zeros((n_tiles, *tile_of(rare[:0]).shape), np.uint32)
+        for tile, start in enumerate(range(0, n_variants, TILE)):
+            planes[tile] = tile_of(rare[self.order[start : start + TILE]])
+        margins = by_lane(padded(margins, n_variants, 2, strata)).transpose(0, 4, 5, 1, 3, 2)
         arrays = (
-            tiled(rare.reshape(n_variants, 2, n_blocks, BLOCK).swapaxes(1, 2)),
-            tiled(padded(np.moveaxis(margins, 1, 3), n_variants, strata)),
-            tiled((log_odds - np.maximum(self.imputed, 0)).astype(np.float32), -np.inf),
+            planes,
+            margins.reshape(*margins.shape[:4], -1),
+            by_lane((log_odds - np.maximum(self.imputed, 0)).astype(np.float32), -np.inf),
             padded(self.bounds, strata),
             padded(self.sizes, strata).astype(np.float32),
             np.int64(n_strata),
@@ -105,7 +108,7 @@ class Scanner:
         best, where = jax.device_get(
             _best_by_lane(
                 self.tiles,
-                padded(masks.reshape(n_rows * 3**k, -1, BLOCK), MASKS),
+                padded(masks.reshape(n_rows * 3**k, -1), MASKS),
                 padded(counts.reshape(-1, *self.sizes.shape).astype(np.float32), MASKS, len(self.tiles.sizes)),
                 padded(after.astype(np.int32), MASKS // 3),
                 -(-len(self.tags if later_tags else self.order) // TILE),
@@ -126,12 +129,8 @@ class Scanner:
 
     def _cells(self, sets: np.ndarray) -> np.ndarray:
         """(row, cell, word): the people in each cell. The last cell also holds the padding."""
-        cells = np.full((len(sets), 1, 1), ~np.uint64(0))
-        for tile, lane in zip(*np.divmod(self.place[sets.T], TILE), strict=True):
-            rare = np.asarray(self.tiles.planes)[tile, ..., lane].swapaxes(1, 2).reshape(len(sets), 2, -1)
-            genotypes = np.concatenate([rare, ~(rare[:, :1] | rare[:, 1:])], axis=1)
-            cells = (cells[:, :, None] & genotypes[:, None]).reshape(len(sets), -1, rare.shape[2])
-        return cells
+        rare = self.rare[sets]
+        return cell_masks(np.concatenate([rare, ~(rare[:, :, :1] | rare[:, :, 1:])], axis=2))
 
     def _count(self, masks: np.ndarray) -> np.ndarray:
         """(..., stratum, state) counts of (..., word) masks."""
@@ -168,47 +167,48 @@ def _cell_term(counts: Sequence[Any], shares: Sequence[Any], cost: Any, xp: Any)
     people = sum(counts[1:], counts[0])
     weights = [0.5 / xp.maximum(share, 1e-9) for share in shares]
     squares = sum((n - people * share) ** 2 * w for n, share, w in zip(counts, shares, weights, strict=True))
-    return squares / xp.maximum(people, 1) - cost * (people > 0)
+    free = xp.float32(sum((share > 0 for share in shares), -1))
+    # A cell pays for the states past the first that it can show. Two states need no division, which is slow.
+    shown = people > 0 if len(counts) == 2 else people / xp.maximum(people + free - 1, 1)
+    return squares / xp.maximum(people, 1) - cost * free * shown
 
 
 @native
 def _best_by_lane(
     tiles: Tiles, masks: Array, counts: Array, after: Array, n_tiles: Array, n_rows: Array, n_cells: Array, cost: Array
 ) -> tuple[Array, Array]:
-    """(row, lane): the best value of the row's set joined by a variant in that lane, and the variant."""
-    states = range(tiles.sizes.shape[1])
+    """(row, place): the best value of the row's set joined by a variant at that place of a tile, and the variant."""
+    states, counter = range(tiles.sizes.shape[1]), Counter(tiles.planes)
 
     def value(tile: Array, row: Array) -> Array:
         def add_stratum(stratum: Array, total: Array) -> Array:
-            bounds, sizes = tiles.bounds[stratum], tiles.sizes[stratum]
+            words, sizes = tiles.bounds[stratum] * BLOCK, tiles.sizes[stratum]
 
-            def terms(cell: Array, rare: list[Array]) -> Array:
-                common = [counts[cell, stratum, s] - rare[s][0] - rare[s][1] for s in states]
-                columns = (common, [n[0] for n in rare], [n[1] for n in rare])
-                first, *rest = (_cell_term(column, list(sizes / sizes.sum()), cost, jnp) for column in columns)
+            def terms(cell: Array, rare: Array) -> Array:
+                one, two = ([rare[s, :, lanes] for s in states] for lanes in (slice(LANES), slice(LANES, None)))
+                common = [counts[cell, stratum, s] - one[s] - two[s] for s in states]
+                first, *rest = (_cell_term(n, list(sizes / sizes.sum()), cost, jnp) for n in (common, one, two))
                 return sum(rest, first)
 
-            def add_cell(cell: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-                def add_block(block: Array, count: Array) -> Array:
-                    planes, mask = tiles.planes[tile, block], masks[cell, block]
-                    return count + jnp.int32(sum(lax.population_count(planes[:, w] & mask[w]) for w in range(BLOCK)))
+            def add_cell(cell: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                def count(state: Array, rare: Array) -> Array:
+                    found = counter.count(tile, counter.call(masks, cell, words[state], words[state + 1]))
+                    return lax.dynamic_update_index_in_dim(rare, found.astype(jnp.float32), state, 0)
 
-                zero = jnp.zeros((2, TILE), jnp.int32)
-                rare = [lax.fori_loop(bounds[s], bounds[s + 1], add_block, zero) for s in states]
-                rare = [n.astype(jnp.float32) for n in rare]
-                return carry[0] + terms(cell, rare), [carry[1][s] - rare[s] for s in states]
+                rare = lax.fori_loop(0, len(states), count, carry[2])
+                return carry[0] + terms(cell, rare), carry[1] - rare, rare
 
-            last = (row + 1) * n_cells - 1  # its counts are what the other cells leave of the margins
-            total, left = lax.fori_loop(row * n_cells, last, add_cell, (total, list(tiles.margins[tile, stratum])))
-            return total + terms(last, left)
+            last, margins = (row + 1) * n_cells - 1, tiles.margins[tile, stratum]
+            total, left, _ = lax.fori_loop(row * n_cells, last, add_cell, (total, margins, margins))
+            return total + terms(last, left)  # the last cell holds what the others leave of the margins
 
         return lax.fori_loop(0, tiles.n_strata, add_stratum, tiles.offset[tile])
 
-    best = jax.new_ref(jnp.full((len(after), TILE), np.iinfo(np.int64).min))
+    best = jax.new_ref(jnp.full((len(after), STRIPS, LANES), np.iinfo(np.int64).min))
 
     def visit(tile: Array, row: Array) -> None:
         def update() -> None:
-            variants = jnp.int32(tile * TILE) + jnp.arange(TILE, dtype=jnp.int32)
+            variants = jnp.int32(tile * TILE) + np.arange(TILE, dtype=np.int32).reshape(STRIPS, LANES)
             values = jnp.where(variants > after[row], value(tile, row), -jnp.inf)
             order = _sortable(lax.bitcast_convert_type(values, jnp.int32))
             best[row] = jnp.maximum(best[row], order.astype(jnp.int64) << 32 | variants)  # one write for both
@@ -217,7 +217,7 @@ def _best_by_lane(
 
     repeat(0, n_tiles, lambda tile: repeat(0, n_rows, lambda row: visit(tile, row)))
     values = lax.bitcast_convert_type(_sortable((best[...] >> 32).astype(jnp.int32)), jnp.float32)
-    return values, best[...].astype(jnp.int32)
+    return values.reshape(-1, TILE), best[...].astype(jnp.int32).reshape(-1, TILE)
 
 
 def _sortable(float_bits: Array) -> Array:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from plain import small_study
+from scipy.special import gammaln
 from scipy.stats import chi2_contingency
 
 import epibeam as eb
@@ -37,8 +38,27 @@ def test_a_screen_is_half_the_chi_square_less_the_cost_of_its_cells(members):
         assert screen == pytest.approx(expected, abs=1e-2)
 
 
+def test_with_many_trait_states_a_screen_is_near_the_log_bayes_factor():
+    random = np.random.default_rng(0)
+    calls, trait = random.binomial(2, 0.4, (2000, 6)), random.integers(5, size=2000)
+    with jax_settings():
+        scanner = Scanner(Panel.of(eb.Study.from_arrays(calls, trait, trait_kind="categorical")), np.zeros(6))
+        hits = scanner.extend(np.array([[0]]), keep=8)
+
+    def log_bayes_factor(members):
+        def log_m(people):
+            counts = np.bincount(calls[people][:, members] @ 3 ** np.arange(len(members)))
+            a = 1.5 / 3 ** len(members)
+            return (gammaln(counts + a) - gammaln(a)).sum() + gammaln(1.5) - gammaln(counts.sum() + 1.5)
+
+        return sum(log_m(trait == state) for state in range(5)) - log_m(trait >= 0)
+
+    assert scanner.single == pytest.approx([log_bayes_factor([j]) for j in range(6)], abs=1)
+    assert hits.screen == pytest.approx([log_bayes_factor(pair) for pair in hits.sets], rel=0.1)
+
+
 @pytest.mark.parametrize(
-    ("variants", "members", "missing"), [(3000, [17, 2900], 0), (500, [255, 256], 0.1), (150, [3, 77, 149], 0)]
+    ("variants", "members", "missing"), [(3000, [511, 2900], 0), (500, [63, 64], 0.1), (150, [3, 77, 149], 0)]
 )
 def test_a_set_with_no_marginal_effect_is_found(variants, members, missing):
     table = eb.variant_table(eb.fit(parity_study(variants, members, missing)))

@@ -1,0 +1,131 @@
+"""The counting kernel of every scan: one group of people against a tile of variants at once.
+
+A variant has a few planes, each a set of people, such as the carriers of a genotype. A tile lays its variants side by
+side in four-bit fields, each of which holds four people. Counting adds up the fields of the group's own people, so it
+costs in proportion to the group, and scans leave the commonest genotype to subtraction.
+
+A tile's variants form `STRIPS` strips, one for each field of a 32-bit integer, of `LANES` lanes each.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from epibeam.data.bits import WORD
+
+STRIPS, LANES = 8, 64
+TILE = STRIPS * LANES
+RUN = 15  # people that a four-bit field can add up
+RUNS = 17  # runs that a byte can add up
+NOBODY = 4  # a tile starts with this many empty seats, which fill a group's last run
+
+
+def rarer_two(genotypes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An index that drops each variant's commonest genotype from the people with each (variant, genotype, word)."""
+    by_size = np.argsort(np.bitwise_count(genotypes).sum(axis=2), kind="stable")
+    return np.arange(len(genotypes))[:, None], np.sort(by_size[:, :2])
+
+
+def tile_of(planes: np.ndarray) -> np.ndarray:
+    """A (four people, plane × lane) tile of up to `TILE` variants, from their (variant, plane, word) people."""
+    octets = np.pad(planes, ((0, TILE - len(planes)), (0, 0), (0, 0))).view(np.uint8)
+    strips = octets.reshape(STRIPS // 2, 2, LANES, *octets.shape[1:])
+    even, odd = np.ascontiguousarray(strips.transpose(1, 4, 3, 2, 0)).view(np.uint32)[..., 0]
+    low, high = np.uint32(0x0F0F0F0F), np.uint32(0xF0F0F0F0)
+    fields = np.stack([even & low | odd << 4 & high, even >> 4 & low | odd & high], axis=1)
+    return np.pad(fields.reshape(-1, planes.shape[1] * LANES), ((NOBODY // 4, 0), (0, 0)))
+
+
+def cell_masks(planes: np.ndarray) -> np.ndarray:
+    """(row, cell, word): the people in one plane of each member of a set, from (row, member, plane, word)."""
+    cells, *members = planes.swapaxes(0, 1)
+    for member in members:
+        cells = (cells[:, :, None] & member[:, None]).reshape(len(member), -1, member.shape[2])
+    return cells
+
+
+class Counter:
+    """Counts against a stack of tiles, inside a `runtime.native` function. A result is (strip, plane × lane).
+
+    It is written in `lax` with unsigned indices, which is several times quicker to trace.
+    """
+
+    def __init__(self, tiles: Array) -> None:
+        self.tiles = tiles
+        self.seats = jax.new_ref(jnp.zeros(4 * tiles.shape[1] + RUN, jnp.uint32))
+
+    def call(self, masks: Array, group: Array, first: Array | int, stop: Array | int) -> Array:
+        """List the people in a range of words of one of the (group, word) masks; return how many runs they fill."""
+
+        def list_word(word: Array, n: Array) -> Array:
+            def list_person(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                people, n = carry
+                self.seats[n] = word * WORD + NOBODY + jnp.uint32(lax.population_count(~people & (people - 1)))
+                return people & (people - 1), n + 1
+
+            return lax.while_loop(lambda carry: carry[0] != 0, list_person, (at(masks, group, word), n))[1]
+
+        n = lax.fori_loop(jnp.uint32(first), jnp.uint32(stop), list_word, jnp.uint32(0))
+        self.seats[jax.ds(n, RUN)] = jnp.zeros(RUN, jnp.uint32)
+        return lax.div(n + (RUN - 1), np.uint32(RUN))
+
+    def count(self, tile: Array, n_runs: Array) -> Array:
+        """How many of the people just called are in each plane of the tile."""
+        shape, strip = self.tiles.shape[2:], np.arange(STRIPS, dtype=np.uint32)[:, None]
+
+        def widened(fields: Array) -> Array:
+            return fields >> 4 * strip[:2] & 0x0F0F0F0F
+
+        def add_run(run: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            # A run is widened a step late, or XLA would add it up again for each half of a byte.
+            ones = jnp.full(shape, 0x11111111, jnp.uint32)
+            fields = (lax.bitwise_and(fields, ones) for _, fields in self._run(tile, run))
+            return carry[0] + widened(carry[1]), reduce(lax.add, fields)
+
+        def add_runs(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            start, total = carry
+            zeros = jnp.zeros((2, *shape), jnp.uint32), jnp.zeros(shape, jnp.uint32)
+            octets, last = lax.fori_loop(start, lax.min(start + RUNS, n_runs), add_run, zeros)
+            counts = (jnp.where(strip % 2, octets[1], octets[0]) >> strip // 2 * 8 & 0xFF) + (last >> 4 * strip & 0xF)
+            return start + RUNS, total + counts.astype(jnp.int32)
+
+        start = jnp.uint32(0), jnp.zeros((STRIPS, *shape), jnp.int32)
+        return lax.while_loop(lambda carry: carry[0] < n_runs, add_runs, start)[1]
+
+    def weigh(self, tile: Array, n_runs: Array, weights: Array) -> Array:
+        """As `count`, but it adds up float32 weights, given for `NOBODY` empty seats and then for each person."""
+        shape = (STRIPS, *self.tiles.shape[2:])
+
+        def add_run(run: Array, total: Array) -> Array:
+            shifts = jnp.broadcast_to(np.arange(0, 32, 4, dtype=np.uint32)[:, None], shape)
+            for seat, fields in self._run(tile, run, shifts):
+                flags = lax.convert_element_type(lax.bitwise_and(fields, np.uint32(1)), np.int32)
+                total = lax.add(total, lax.mul(lax.convert_element_type(flags, np.float32), at(weights, seat)))
+            return total
+
+        def add_runs(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            start, total = carry
+            some = lax.fori_loop(start, lax.min(start + RUNS, n_runs), add_run, jnp.zeros(shape, jnp.float32))
+            return start + RUNS, total + some
+
+        return lax.while_loop(lambda carry: carry[0] < n_runs, add_runs, (jnp.uint32(0), jnp.zeros(shape)))[1]
+
+    def _run(self, tile: Array, run: Array, shifts: Array | None = None) -> Iterator[tuple[Array, Array]]:
+        """Each person's seat, and the tile's fields shifted to put that person in their lowest bits."""
+        for seat in jnp.unstack(self.seats[jax.ds(run * RUN, RUN)]):
+            fields = at(self.tiles, tile, lax.shift_right_logical(seat, np.uint32(2)))
+            shift = lax.bitwise_and(seat, np.uint32(3))
+            if shifts is not None:
+                fields, shift = lax.broadcast(fields, [STRIPS]), lax.add(shift, shifts)
+            yield seat, lax.shift_right_logical(fields, shift)
+
+
+def at(array: Array, *index: Array) -> Array:
+    """`array[index]`, without the test for a negative index, which costs time to trace and to run."""
+    rest = array.shape[len(index) :]
+    start = [lax.convert_element_type(i, np.uint32) for i in index] + [np.uint32(0)] * len(rest)
+    return lax.squeeze(lax.dynamic_slice(array, start, (1,) * len(index) + rest), range(len(index)))
