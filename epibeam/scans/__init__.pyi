@@ -1,0 +1,4 @@
+from .beam import b_statistic
+from .scanning import scan
+
+__all__ = ["b_statistic", "scan"]

@@ -1,0 +1,110 @@
+"""A scan as independent pieces of work, whose lists of best sets merge.
+
+Variants stand in places, so that a set is a rising tuple of places. Its first member is among the first `n_leading`
+places, and its others stand at `first_partner` or later.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from epibeam.data.study import Study
+from epibeam.scans.ratios import Ratios
+from epibeam.scans.rows import SIDE
+from epibeam.scans.screen import Screen
+
+Piece = tuple[range, ...]  # the places of each member but the last
+
+SHORTLIST = 400  # with covariates, this many sets more than twice the top are fitted in full
+ROUNDING = 2e-6  # allowed for a bound's float32 arithmetic, for each person
+
+
+class Layout(NamedTuple):
+    order: int
+    variants: np.ndarray  # in each place
+    n_leading: int
+    first_partner: int
+
+    @classmethod
+    def of(cls, order: int, leading: np.ndarray, partners: np.ndarray) -> "Layout":
+        """For the sets with one member in `leading` and the rest in `partners`, each once."""
+        parts = np.setdiff1d(leading, partners), np.intersect1d(leading, partners), np.setdiff1d(partners, leading)
+        return cls(order, np.concatenate(parts), len(parts[0]) + len(parts[1]), len(parts[0]))
+
+    @property
+    def n_sets(self) -> int:
+        n_partners, n_others = len(self.variants) - self.first_partner, len(self.variants) - self.n_leading
+        among_partners = comb(n_partners, self.order) - comb(n_others, self.order)
+        return self.first_partner * comb(n_partners, self.order - 1) + among_partners
+
+    def pieces(self) -> Iterator[Piece]:
+        def cut(start: int, stop: int) -> Iterator[range]:
+            return (range(at, min(at + SIDE[self.order], stop)) for at in range(start, stop, SIDE[self.order]))
+
+        last = len(self.variants) - 1
+        if self.order == 2:
+            return ((firsts,) for firsts in cut(0, min(self.n_leading, last)))
+        return ((a, b) for b in cut(max(self.first_partner, 1), last) for a in cut(0, min(self.n_leading, b[-1])))
+
+    def rows(self, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+        """A piece's sets less their last member, and for each the last place that cannot be that member."""
+        rows = np.array(list(product(*piece[::-1])))[:, ::-1]
+        rows = rows[(np.diff(rows) > 0).all(axis=1)]
+        return rows, np.maximum(rows[:, -1], self.first_partner - 1)
+
+
+class Best(NamedTuple):
+    """The best sets among those seen, best first; ties go to the earlier variants."""
+
+    sets: np.ndarray  # (set, member) variants, rising along each row
+    values: np.ndarray
+    seen: int
+
+
+def merge(lists: Sequence[Best], keep: int) -> Best:
+    sets, values = np.concatenate([best.sets for best in lists]), np.concatenate([best.values for best in lists])
+    top = np.lexsort((*sets.T[::-1], -values))[:keep]
+    return Best(sets[top], values[top], sum(best.seen for best in lists))
+
+
+class Sweep:
+    """`finish(merge([run(piece) for piece in layout.pieces()], keep))` is a scan, in any order and on any workers."""
+
+    def __init__(self, study: Study, layout: Layout, stat: str, top: int) -> None:
+        self.layout, self.top, self.n_people = layout, top, study.n_people
+        self.ratios = Ratios(study, layout.order, stat)
+        self.screen = Screen(study.packed, layout.variants, self.ratios.channels, layout.order, stat)
+        self.keep = 2 * top + SHORTLIST if self.ratios.adjusted else top
+
+    def floor(self, best: Best) -> float:
+        """What a set needs to enter this list."""
+        return best.values[-1] if len(best.values) == self.keep else -1.0
+
+    def run(self, piece: Piece, floor: float = -1.0) -> Best:
+        """The piece's best sets. It may leave out those below the `floor` of a list that it will merge with."""
+        rows, after = self.layout.rows(piece)
+        best = Best(np.empty((0, self.layout.order), int), np.empty(0), int((self.screen.n_places - 1 - after).sum()))
+
+        def level() -> float:
+            return max(floor, self.floor(best)) * (1 - 10 * ROUNDING) - ROUNDING * self.n_people
+
+        for places, bounds in self.screen.above(rows, after, level):
+            while len(bounds):
+                # The highest bounds go first, since their statistics lift the level past most of the others.
+                batch = np.argpartition(bounds, max(len(bounds) - self.keep - 100, 0))[-self.keep - 100 :]
+                sets = np.sort(self.layout.variants[places[batch]])
+                values = bounds[batch] if self.ratios.adjusted else self.ratios.statistic(sets)
+                best = merge([best, Best(sets, values, 0)], self.keep)
+                left = bounds > level()
+                left[batch] = False
+                places, bounds = places[left], bounds[left]
+        return best
+
+    def finish(self, best: Best) -> Best:
+        """The top sets with their exact statistics."""
+        if self.ratios.adjusted:
+            best = best._replace(values=self.ratios.statistic(best.sets))
+        return merge([best], self.top)
