@@ -14,7 +14,7 @@ from mosaic import mosaic_study
 
 import epibeam as eb
 from epibeam.graphs.graph import Graph
-from epibeam.models.model import LogPosterior
+from epibeam.models.posterior import LogPosterior
 from epibeam.runtime import jax_settings, native
 
 LARGEST = 11

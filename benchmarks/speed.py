@@ -24,6 +24,10 @@ def process(command, **environment):
     return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
+def yardstick(study, scratch, plink="plink1.9"):
+    return process([plink, "--bfile", study, "--fast-epistasis", "boost", "--threads", "1", "--out", f"{scratch}/y"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study")
@@ -32,8 +36,7 @@ def main():
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
-        boost = ["--bfile", options.study, "--fast-epistasis", "boost", "--threads", "1", "--out", f"{scratch}/y"]
-        rows = {"PLINK, every pair (Y)": [process([options.plink, *boost])]}
+        rows = {"PLINK, every pair (Y)": [yardstick(options.study, scratch, options.plink)]}
 
         def command(seed):
             fit = ["fit", options.study, "--seed", str(seed), "--out", scratch]
@@ -54,11 +57,11 @@ def main():
     in_python(0)
     rows["Python, read and fit again"] = [in_python(seed + 1) for seed in range(options.repeats)]
 
-    yardstick = rows["PLINK, every pair (Y)"][0][0]
+    y = rows["PLINK, every pair (Y)"][0][0]
     print(f"{'':28} {'CPU s':>6} {'in Y':>6} {'worst':>6} {'wall s':>7} {'GB':>5}")
     for name, runs in rows.items():
         cpu, wall, memory = map(median, zip(*runs, strict=True))
-        print(f"{name:28} {cpu:6.1f} {cpu / yardstick:6.2f} {max(runs)[0] / yardstick:6.2f} {wall:7.1f} {memory:5.2f}")
+        print(f"{name:28} {cpu:6.1f} {cpu / y:6.2f} {max(runs)[0] / y:6.2f} {wall:7.1f} {memory:5.2f}")
 
 
 if __name__ == "__main__":

@@ -6,26 +6,31 @@ from .data.study import Study
 from .diagnostics.export import load
 from .diagnostics.files import save
 from .diagnostics.summaries import (
+    block_graph,
     consensus_graph,
     draw_graph,
     locus_table,
+    module_table,
     pair_table,
     run_record,
     traces,
     variant_table,
 )
 from .errors import InputError
-from .fitting import fit, fit_hierarchical
+from .fitting import fit, prior_graphs
 from .graphs import priors
+from .hierarchical import GraphKernel, fit_hierarchical
 from .inference.exact import exact
 from .models import scores
 from .models.model import Model
 
 __version__: str
 __all__ = [
+    "GraphKernel",
     "InputError",
     "Model",
     "Study",
+    "block_graph",
     "check",
     "compare",
     "comparison_table",
@@ -38,7 +43,9 @@ __all__ = [
     "load",
     "locus_table",
     "models",
+    "module_table",
     "pair_table",
+    "prior_graphs",
     "priors",
     "read",
     "run_record",

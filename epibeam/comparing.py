@@ -32,7 +32,7 @@ def compare(study: Study, models: Sequence[Model] | Mapping[str, Model], **optio
     fits = [fit(study, model, **options) for model in named.values()]
     draws, tables, records = [*map(stored_draws, fits)], [*map(variant_table, fits)], [*map(run_record, fits)]
 
-    pooled = Draws.join(draws, axis=1)
+    pooled = Draws.join([d._replace(ties=d.ties[:, :, :0]) for d in draws], axis=1)
     with jax_settings():
         loci = find_loci(study, Panel.of(study), pooled, LISTED * min(d.shape[1] for d in draws) / pooled.shape[1])
     groups = [np.flatnonzero(loci.of_variant == number) for number in loci.table["locus"]]

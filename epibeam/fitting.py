@@ -1,15 +1,13 @@
 """Fits: warm up, sample until the chains have converged, and export."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
-from jax.typing import ArrayLike
-from scipy.special import expit
 from tqdm import tqdm
 
 from epibeam import __version__
@@ -18,10 +16,9 @@ from epibeam.diagnostics import convergence
 from epibeam.diagnostics.export import FORMAT, InferenceData, export
 from epibeam.diagnostics.loci import Loci, find_loci
 from epibeam.errors import InputError
-from epibeam.graphs.priors import Bernoulli
 from epibeam.inference.chains import LEAST_DRAWS, Chains
-from epibeam.inference.draws import Draws
-from epibeam.inference.kernel import MOVES
+from epibeam.inference.draws import Draws, further_columns
+from epibeam.inference.prior import prior_draws
 from epibeam.models.model import Model
 from epibeam.models.published import beam3
 from epibeam.runtime import jax_settings
@@ -55,36 +52,22 @@ def fit(
     `draws` fixes the draws kept for each chain. Without it, sampling goes on until the chains have converged
     or reach the cap in docs/sampling.md. `run_record(idata)["converged"]` says which.
     """
-
-    def sample(sampler: Chains) -> Sample:
-        return _until_converged(sampler) if draws is None else _judged(sampler, sampler.sample(draws), {})
-
-    return _run(study, model or beam3(), sample, chains, draws, seed, progress)
-
-
-def fit_hierarchical(
-    study: Study,
-    log_odds: Callable[[], ArrayLike],
-    model: Model | None = None,
-    *,
-    chains: int = 4,
-    draws: int = 1000,
-    seed: int = 0,
-) -> InferenceData:
-    """`fit` with priors on the inclusion prior, which NUTS samples in turn with the graph.
-
-    `log_odds` is a NumPyro model with no arguments. It returns the variants' prior log odds of association,
-    and takes the place of the model's own inclusion prior. Its sites join `idata.posterior` and the verdict.
-    """
-    from epibeam.inference import nuts  # NumPyro is slow to import
-
+    check_options(draws=FIRST_DRAWS if draws is None else draws)
     with jax_settings():
-        typical = Bernoulli(expit(nuts.typical_log_odds(log_odds, study.n_variants)))
+        run = Fit(study, model or beam3(), chains, seed, progress)
+        with run.phase("sampling"):
+            kept = run.until_converged() if draws is None else run.judged(run.chains.sample(draws), {})
+        return run.results(kept, draws)
 
-    def sample(sampler: Chains) -> Sample:
-        return _judged(sampler, *nuts.sample_jointly(sampler, log_odds, draws))
 
-    return _run(study, replace(model or beam3(), inclusion=typical), sample, chains, draws, seed, progress=False)
+def prior_graphs(study: Study, model: Model, *, draws: int = 200, seed: int = 0) -> list[nx.Graph]:
+    """Draws from the model's prior over the study's variants, as graphs that `Model.log_prob` takes."""
+    check_options(draws=draws, seed=seed)
+    with jax_settings():
+        drawn = prior_draws(study, model, draws, seed)
+    return [
+        drawn.to_networkx((0, i), study.variants, model.structure.roles, model.structure.kinds) for i in range(draws)
+    ]
 
 
 def check_options(**options: Any) -> None:
@@ -94,83 +77,75 @@ def check_options(**options: Any) -> None:
             raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
 
 
-def _run(
-    study: Study,
-    model: Model,
-    sample: Callable[[Chains], Sample],
-    chains: int,
-    draws: int | None,
-    seed: int,
-    progress: bool,
-) -> InferenceData:
-    check_options(chains=chains, draws=FIRST_DRAWS if draws is None else draws, seed=seed)
-    seconds: dict[str, float] = {}
+class Fit:
+    """Warmed-up chains, with the means to judge and export their draws. Use it under `jax_settings`."""
 
-    with jax_settings(), tqdm(unit=" draws", leave=False, disable=not progress) as bar:
+    def __init__(self, study: Study, model: Model, chains: int, seed: int, progress: bool) -> None:
+        check_options(chains=chains, seed=seed)
+        self.seed, self.progress = int(seed), progress
+        self.seconds: dict[str, float] = {}
+        with self.phase("search"):
+            self.chains = Chains(study, model, chains, seed, lambda draws: self.bar.update(draws))
+        with self.phase("warm-up"):
+            self.chains.warm_up()
 
-        @contextmanager
-        def phase(name: str) -> Iterator[None]:
-            bar.reset()
-            bar.set_description(name)
-            start = time.perf_counter()
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        with tqdm(desc=name, unit=" draws", leave=False, disable=not self.progress) as self.bar:
             yield
-            seconds[name] = round(time.perf_counter() - start, 3)
+        self.seconds[name] = round(time.perf_counter() - start, 3)
 
-        with phase("search"):
-            sampler = Chains(study, model, chains, seed, bar.update)
-        with phase("warm-up"):
-            sampler.warm_up()
-        with phase("sampling"):
-            kept = sample(sampler)
-        loci = kept.loci or find_loci(study, sampler.panel, kept.draws)
+    def until_converged(self) -> Sample:
+        """Lengthen the run. If that is not enough, treat it as warm-up, and start one with draws further apart."""
+        while True:
+            before, draws = self.chains.spent, self.chains.sample(FIRST_DRAWS, until_spent=1)
+            while (judged := self.judged(draws, {})).faults and self.chains.spent < 1:
+                if draws.shape[1] >= MOST_DRAWS and self.chains.spent + SLOWER * (self.chains.spent - before) < 1:
+                    break
+                draws = Draws.join([draws, self.chains.sample(draws.shape[1] // 3, until_spent=1)], axis=1)
+            else:
+                return judged
+            self.chains.adapt(draws)
+            self.chains.thin *= SLOWER
 
-    at_limit = float(kept.draws.at_limit.mean())
-    faults = kept.faults + convergence.limit_faults(at_limit)
-    moves = zip(MOVES, sampler.accepted, sampler.tried, strict=True)
-    record = {
-        "format": FORMAT,
-        "version": __version__,
-        "model": model.name,
-        "options": {"chains": int(chains), "draws": draws and int(draws)},
-        "seed": int(seed),
-        "qc": study.counts(),
-        "notes": list(study.notes),
-        "converged": not faults,
-        "stopped": "draws" if draws else "cap" if kept.faults else "converged",
-        "faults": faults,
-        "share_at_limit": at_limit,
-        "mixing": kept.mixing,
-        "draws": kept.draws.shape[1],
-        "steps_per_draw": sampler.thin,
-        "acceptance": {move: round(accepted / tried, 4) for move, accepted, tried in moves if tried},
-        "search": sampler.search.coverage,
-        "timings": seconds,
-    }
-    return export(study, model.structure, kept.draws, kept.hyperparameters, loci, record)
+    def judged(self, draws: Draws, hyperparameters: dict[str, np.ndarray]) -> Sample:
+        """Loci take longer to judge, so they wait until the rest is in order."""
+        traces = {"log_posterior": draws.log_posterior, "size": draws.size}
+        for name, values in hyperparameters.items():
+            traces |= {f"{name}{list(i) or ''}": values[:, :, *i] for i in np.ndindex(values.shape[2:])}
+        mixing = {name: convergence.mixing(trace) for name, trace in traces.items()}
+        if faults := [fault for name in mixing for fault in convergence.mixing_faults(name, mixing[name])]:
+            return Sample(draws, hyperparameters, mixing, None, faults)
+        loci = find_loci(self.chains.study, self.chains.panel, draws)
+        faults = convergence.locus_faults(loci.table["lead"], loci.table["mcse"])
+        return Sample(draws, hyperparameters, mixing, loci, faults)
 
-
-def _until_converged(sampler: Chains) -> Sample:
-    """Lengthen the run. If that is not enough, treat it as warm-up, and start one with draws further apart."""
-    while True:
-        before, draws = sampler.spent, sampler.sample(FIRST_DRAWS, until_spent=1)
-        while (judged := _judged(sampler, draws, {})).faults and sampler.spent < 1:
-            if draws.shape[1] >= MOST_DRAWS and sampler.spent + SLOWER * (sampler.spent - before) < 1:
-                break
-            draws = Draws.join([draws, sampler.sample(draws.shape[1] // 3, until_spent=1)], axis=1)
-        else:
-            return judged
-        sampler.adapt(draws)
-        sampler.thin *= SLOWER
-
-
-def _judged(sampler: Chains, draws: Draws, hyperparameters: dict[str, np.ndarray]) -> Sample:
-    """Loci take longer to judge, so they wait until the rest is in order."""
-    traces = {"log_posterior": draws.log_posterior, "size": draws.size}
-    for name, values in hyperparameters.items():
-        traces |= {f"{name}{list(i) or ''}": values[:, :, *i] for i in np.ndindex(values.shape[2:])}
-    mixing = {name: convergence.mixing(trace) for name, trace in traces.items()}
-    if faults := [fault for name in mixing for fault in convergence.mixing_faults(name, mixing[name])]:
-        return Sample(draws, hyperparameters, mixing, None, faults)
-    loci = find_loci(sampler.study, sampler.panel, draws)
-    faults = convergence.locus_faults(loci.table["lead"], loci.table["mcse"])
-    return Sample(draws, hyperparameters, mixing, loci, faults)
+    def results(self, kept: Sample, draws: int | None) -> InferenceData:
+        """`draws` is the number that was asked for, if any."""
+        study, n_draws = self.chains.study, kept.draws.log_posterior.size
+        loci = kept.loci or find_loci(study, self.chains.panel, kept.draws)
+        further = further_columns(self.chains.target, kept.draws, np.full(n_draws, 1 / n_draws), study.n_variants)
+        at_limit = float(kept.draws.at_limit.mean())
+        faults = kept.faults + convergence.limit_faults(at_limit)
+        moves = zip(self.chains.moves, self.chains.accepted, self.chains.tried, strict=True)
+        record = {
+            "format": FORMAT,
+            "version": __version__,
+            "model": self.chains.model.name,
+            "options": {"chains": kept.draws.shape[0], "draws": draws and int(draws)},
+            "seed": self.seed,
+            "qc": study.counts(),
+            "notes": list(study.notes),
+            "converged": not faults,
+            "stopped": "draws" if draws else "cap" if kept.faults else "converged",
+            "faults": faults,
+            "share_at_limit": at_limit,
+            "mixing": kept.mixing,
+            "draws": kept.draws.shape[1],
+            "steps_per_draw": self.chains.thin,
+            "acceptance": {move: round(accepted / tried, 4) for move, accepted, tried in moves if tried},
+            "search": self.chains.search.coverage,
+            "timings": self.seconds,
+        }
+        return export(study, self.chains.model.structure, kept.draws, kept.hyperparameters, further, loci, record)

@@ -71,6 +71,7 @@ def native(function: Callable[P, R]) -> Callable[..., R]:
     @jax.jit
     @wraps(function)
     def outer(*args: P.args, **kwargs: P.kwargs) -> R:
+        args, kwargs = lax.optimization_barrier((args, kwargs))  # or a caller's constants would be folded in
         result, (first, *rest) = inner(*args, **kwargs)
         first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
         return lax.optimization_barrier((result, first, rest))[0]
@@ -99,3 +100,13 @@ def padded(array: np.ndarray, *shape: int, fill: Any = 0) -> np.ndarray:
     out = np.full(shape + array.shape[len(shape) :], fill, array.dtype)
     out[tuple(map(slice, array.shape))] = array
     return out
+
+
+def by_variant(table: np.ndarray, fill: Any = 0) -> np.ndarray:
+    """A table with a row for each variant, padded."""
+    return padded(table, bucket(len(table), 1 << 14), fill=fill)
+
+
+def maybe(condition: jax.Array, change: Callable[[T], T], value: T) -> T:
+    """A traced `if` as a loop of one trip or none, through which refs pass without being copied."""
+    return lax.fori_loop(0, condition.astype(int), lambda _, value: change(value), value)

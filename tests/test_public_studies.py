@@ -7,9 +7,12 @@ import pytest
 
 import epibeam as eb
 
+COLUMNS = {"pip", "p_joint", "p_boundary", "p_peripheral", "p_ld_module"}
 REFERENCES = {
     "beam3": ("unlinked", "tight_ld", "missing", "strata", "strata_pair"),
     "beam1": ("linked", "missing", "unlinked"),
+    "beam2": ("blocks", "missing"),
+    "epimode": ("missing", "modules"),
 }
 
 
@@ -24,7 +27,7 @@ def reference(request, shared):
 def test_exact_matches_the_reference(reference):
     study, model, expected = reference
     found = eb.exact(study, model)
-    for name in ("pip", "p_joint", "p_pair"):
+    for name in expected.keys() & {*COLUMNS, "p_pair"}:
         assert found[name].to_numpy() == pytest.approx(np.array(expected[name]), abs=1e-5)
     if "log_bf_all" in expected:
         assert float(found["log_bayes_factor"][-1]) == pytest.approx(expected["log_bf_all"], abs=1e-5)
@@ -33,7 +36,7 @@ def test_exact_matches_the_reference(reference):
 def test_the_sampler_matches_the_reference(reference):
     study, model, expected = reference
     idata = eb.fit(study, model, draws=4000)
-    for name in ("pip", "p_joint"):
+    for name in expected.keys() & COLUMNS:
         assert eb.variant_table(idata)[name].to_numpy() == pytest.approx(expected[name], abs=0.02)
     pairs, p_pair = eb.pair_table(idata), np.zeros_like(expected["p_pair"])
     p_pair[study.index(pairs["id1"]), study.index(pairs["id2"])] = pairs["p_pair"]

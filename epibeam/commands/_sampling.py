@@ -7,7 +7,7 @@ from typing import Any
 import epibeam as eb
 from epibeam.commands._study import pick
 
-MODELS = ("beam3", "beam1")
+MODELS = ("beam3", "beam2", "beam1", "epimode")
 SHOWN_ROWS = 20
 
 

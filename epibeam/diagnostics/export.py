@@ -12,6 +12,7 @@ import xarray as xr
 from epibeam.data.study import Study
 from epibeam.diagnostics.convergence import estimate
 from epibeam.diagnostics.loci import Loci
+from epibeam.diagnostics.modules import module_counts
 from epibeam.errors import InputError
 from epibeam.graphs.structure import Structure
 from epibeam.inference.draws import Draws, pair_frequencies
@@ -29,14 +30,16 @@ def export(
     structure: Structure,
     draws: Draws,
     hyperparameters: dict[str, np.ndarray],
+    further: dict[str, np.ndarray],
     loci: Loci,
     record: dict[str, Any],
 ) -> InferenceData:
+    """`hyperparameters` are by chain and draw, and the model's `further` results by variant."""
     n_chains, n_draws = draws.shape
     found = estimate(draws.indicators(study.n_variants), n_chains)
     p_joint = draws.indicators(study.n_variants, joint=True).sum(axis=0) / (n_chains * n_draws)
     columns = {"pip": found.mean, "p_marginal": found.mean - p_joint, "p_joint": p_joint, "mcse": found.mcse}
-    columns |= {"r_hat": found.r_hat, "ess": found.ess, "locus": loci.of_variant}
+    columns |= {"r_hat": found.r_hat, "ess": found.ess, "locus": loci.of_variant} | further
     variants = xr.Dataset({name: ("variant", v) for name, v in columns.items()}, study.dataset["variant"].coords)
 
     pairs, p_pair = pair_frequencies(draws.variants, draws.links)
@@ -51,6 +54,9 @@ def export(
         coords,
         {"roles": " ".join(structure.roles), "kinds": " ".join(structure.kinds)},
     )
+    if draws.ties.size:
+        graphs["ties"] = (*sample, "tie", "end"), draws.ties
+        hyperparameters = module_counts(draws, study.n_variants) | hyperparameters
     vital = (found.mean >= ALWAYS_TRACED) | np.isin(np.arange(study.n_variants), study.index(loci.table["lead"]))
     room = TRACES - sum(values[0, 0].size for values in hyperparameters.values())
     traced = np.sort(np.argsort(-(found.mean + vital), kind="stable")[: max(room, vital.sum(), 1)])

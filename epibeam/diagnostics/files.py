@@ -10,7 +10,7 @@ from epibeam.diagnostics import summaries
 from epibeam.diagnostics.export import InferenceData, as_tree
 from epibeam.staging import staged, write_table
 
-NAMES = ("variants.tsv", "pairs.tsv", "loci.tsv", "graph.graphml", "posterior.nc", "run.json")
+NAMES = ("variants.tsv", "pairs.tsv", "loci.tsv", "modules.tsv", "graph.graphml", "posterior.nc", "run.json")
 
 
 def save(idata: InferenceData, out: str | PathLike[str]) -> None:
@@ -24,9 +24,10 @@ def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> Non
     write_table(summaries.variant_table(idata), folder / "variants.tsv")
     write_table(summaries.pair_table(idata), folder / "pairs.tsv")
     write_table(summaries.locus_table(idata), folder / "loci.tsv")
+    write_table(summaries.module_table(idata), folder / "modules.tsv")
     nx.write_graphml(summaries.consensus_graph(idata), folder / "graph.graphml")
     tree = as_tree(idata)
-    encoding = {"/graphs": {name: {"zlib": True, "complevel": 1} for name in ("member", "links")}}
+    encoding = {"/graphs": {name: {"zlib": True, "complevel": 1} for name in tree["graphs"].data_vars}}
     # Through memory, so that a full disk raises OSError and does not crash HDF5.
     (folder / "posterior.nc").write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
     record = summaries.run_record(idata)

@@ -11,7 +11,9 @@ import xarray as xr
 
 from epibeam.data.study import variant_index
 from epibeam.diagnostics.export import InferenceData, group, indicator_traces
-from epibeam.graphs.graph import EMPTY, to_networkx
+from epibeam.diagnostics.modules import find_modules
+from epibeam.errors import InputError
+from epibeam.graphs.graph import EMPTY
 from epibeam.inference.draws import Draws, pair_frequencies
 
 
@@ -32,6 +34,11 @@ def locus_table(idata: InferenceData) -> pd.DataFrame:
     return group(idata, "loci").to_dataframe().reset_index(drop=True)
 
 
+def module_table(idata: InferenceData) -> pd.DataFrame:
+    """Whole modules with a chance `p_module` above 0.01. `p_cores` is that of the cores, with any peripherals."""
+    return find_modules(stored_draws(idata), idata["variants"]["variant"].to_numpy())
+
+
 def run_record(idata: InferenceData) -> dict[str, Any]:
     """The version, options, seed, counts, timings and the verdict on convergence, as in `run.json`."""
     return json.loads(idata["posterior"].attrs["run"])
@@ -44,13 +51,25 @@ def traces(idata: InferenceData, variants: Sequence[str]) -> xr.DataArray:
 
 
 def draw_graph(idata: InferenceData, *, chain: int, draw: int) -> nx.Graph:
-    """One draw: a node for each associated variant, and an edge with its `kind` for each pair together."""
-    graphs = group(idata, "graphs").sel(chain=chain, draw=draw)
-    members = graphs["member"].to_numpy()
-    used = members != EMPTY
-    ids = [str(name) for name in idata["variants"]["variant"].to_numpy()[members[used]]]
-    links = graphs["links"].to_numpy()[np.ix_(used, used)]
-    return to_networkx(ids, links, graphs.attrs["roles"].split(), graphs.attrs["kinds"].split())
+    """One draw: a node for each associated variant, and an edge with its `kind` for each pair together.
+
+    LD sets are shown as `Model.log_prob` takes them.
+    """
+    graphs = group(idata, "graphs")
+    at = graphs.indexes["chain"].get_loc(chain), graphs.indexes["draw"].get_loc(draw)
+    ids = idata["variants"]["variant"].to_numpy()
+    return stored_draws(idata).to_networkx(at, ids, graphs.attrs["roles"].split(), graphs.attrs["kinds"].split())
+
+
+def block_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph:
+    """LD blocks as paths: an edge joins neighbouring variants whose `p_boundary` is below the threshold."""
+    table = variant_table(idata)
+    if "p_boundary" not in table:
+        raise InputError(f"{run_record(idata)['model']} has no LD blocks; beam2 has")
+    graph: nx.Graph = nx.empty_graph(table["id"])
+    gaps = zip(table["id"], table["id"][1:], table["p_boundary"][1:], strict=False)
+    graph.add_edges_from((a, b, {"kind": "block", "p_boundary": p}) for a, b, p in gaps if p < threshold)
+    return graph
 
 
 def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph:
@@ -78,4 +97,6 @@ def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph
 def stored_draws(idata: InferenceData) -> Draws:
     """The draws as the sampler held them, but for `at_limit`, which is not stored."""
     graphs, log_posterior = group(idata, "graphs"), idata["posterior"]["log_posterior"].to_numpy()
-    return Draws(graphs["member"].to_numpy(), graphs["links"].to_numpy(), log_posterior, np.zeros_like(log_posterior))
+    ties = graphs["ties"].to_numpy() if "ties" in graphs else np.zeros((*log_posterior.shape, 0, 2), np.int32)
+    member, links = graphs["member"].to_numpy(), graphs["links"].to_numpy()
+    return Draws(member, links, log_posterior, np.zeros_like(log_posterior), ties)

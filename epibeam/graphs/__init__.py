@@ -1,7 +1,24 @@
-"""Structures on the associated variants, and their priors."""
+"""Structures on the associated variants, their priors, and what a new structure is made of."""
 
 from epibeam.graphs import priors
+from epibeam.graphs.blocks import Blocks
 from epibeam.graphs.clique_forest import CliqueForest
+from epibeam.graphs.graph import Graph
 from epibeam.graphs.groups import Groups
+from epibeam.graphs.memo import ALT, NULL, SetScores
+from epibeam.graphs.modules import Modules
+from epibeam.graphs.structure import Rules, Structure
 
-__all__ = ["CliqueForest", "Groups", "priors"]
+__all__ = [
+    "ALT",
+    "NULL",
+    "Blocks",
+    "CliqueForest",
+    "Graph",
+    "Groups",
+    "Modules",
+    "Rules",
+    "SetScores",
+    "Structure",
+    "priors",
+]

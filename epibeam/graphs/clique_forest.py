@@ -1,6 +1,8 @@
 """BEAM3's structure: a partition into cliques, and a forest of edges between them (Zhang 2012, Eq. 3)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +16,14 @@ from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import SetScores
 from epibeam.graphs.null_sum import CLIQUE, EDGE, ForestWeights, NullSum
 from epibeam.graphs.priors import EdgePrior, Edges, PartitionPrior, PitmanYor
-from epibeam.graphs.structure import Normaliser, check_traceable, tabulated
+from epibeam.graphs.structure import Normaliser, Rules, Structure, check_traceable, tabulated
 
 MAX_GROUP = 12
 FORBIDDEN = -1e7  # finite, because a clique's pairs are added and taken away again for each of its edges
 
 
 @dataclass(frozen=True)
-class CliqueForest:
+class CliqueForest(Structure):
     """F(G, s) = w(G) · Π_cliques s(c) · Π_edges s(c + c') / (s(c) s(c')), over its sum under the null.
 
     w is the partition prior times the edge prior. The null sum is exact within groups of up to `group_size`
@@ -35,7 +37,6 @@ class CliqueForest:
     largest_group: int = 10
     dependence: float = 0.01
 
-    roles = ("associated",)
     kinds = ("clique", "edge")
 
     def __post_init__(self) -> None:
@@ -46,27 +47,33 @@ class CliqueForest:
         size = min(self.group_size + 2, self.largest_group)
         return replace(self, group_size=size) if size > self.group_size else None
 
-    def bind(self, study: Study, capacity: int) -> "ForestRules":
+    def repartitioned(self, rules: "ForestRules", partition: PartitionPrior, capacity: int) -> "ForestRules":
+        def traced(part: object, method: str, shape: tuple[int, ...], *args: object) -> Array:
+            return jnp.broadcast_to(jnp.float64(getattr(part, method)(*args)), shape)
+
+        return replace(rules, weights=replace(self, partition=partition)._weights(capacity, traced))
+
+    def _weights(self, capacity: int, evaluate: Callable[..., Any]) -> ForestWeights:
         sizes = np.maximum(np.arange(capacity + 1), 1)
         variants, cliques = np.meshgrid(sizes, sizes, indexing="ij")
         cliques = np.minimum(cliques, variants)
-        count = tabulated(self.partition, "log_count", cliques.shape, cliques, variants)
-        weights = (
-            count + tabulated(self.edges, "log_none", cliques.shape, cliques),
-            tabulated(self.partition, "log_clique", sizes.shape, sizes),
-            tabulated(self.edges, "log_odds", ()),
+        count = evaluate(self.partition, "log_count", cliques.shape, cliques, variants)
+        return ForestWeights(
+            count + evaluate(self.edges, "log_none", cliques.shape, cliques),
+            evaluate(self.partition, "log_clique", sizes.shape, sizes),
+            evaluate(self.edges, "log_odds", ()),
         )
+
+    def bind(self, study: Study, capacity: int) -> "ForestRules":
         threshold = np.log(self.dependence) if self.dependence else np.float64(-np.inf)
         pairs = self.edges.log_pairs(study)
         if pairs is not None:
             check_traceable(f"{type(self.edges).__name__}.log_pairs", pairs, (), jnp.int32(0), jnp.int32(0))
         pairs, threshold = jax.device_put((pairs, threshold))
-        return ForestRules(ForestWeights(*jax.device_put(weights)), pairs, threshold, self.group_size)
+        return ForestRules(jax.device_put(self._weights(capacity, tabulated)), pairs, threshold, self.group_size)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class ForestRules:
+class ForestRules(Rules):
     weights: ForestWeights
     log_pair: Partial | None
     log_dependence: Array
@@ -78,11 +85,6 @@ class ForestRules:
         row = graph.links[anchor]
         leaf = jnp.where(row == CLIQUE, jnp.int8(EDGE), jnp.int8(0))
         return jnp.where(graph.at(graph.size), jnp.int8(CLIQUE), jnp.where(way == 0, row, leaf))
-
-    def admits(self, graph: Graph) -> Array:
-        """Members of a clique have the same links, and the edges make no cycle."""
-        alike = (graph.links[:, None] == graph.links).all(axis=2)
-        return (alike | (graph.links != CLIQUE)).all() & _is_forest(graph)
 
     def log_together(self, variants: Array, members: Array) -> Array:
         """The pairs' factors. In F they leave each pair within a clique or across an edge counted once."""

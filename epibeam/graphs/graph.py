@@ -1,6 +1,6 @@
 """The associated variants and their links, as the fixed-size arrays that kernels work on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from epibeam.errors import InputError
 
 EMPTY = -1
+PERIPHERAL, LD_CORE, LD = "peripheral", "ld_core", "ld"  # how networkx shows LD sets
 
 
 class Graph(NamedTuple):
@@ -66,22 +67,46 @@ class Graph(NamedTuple):
         return Graph(jnp.where(here, variant, self.variants), links, self.size)
 
 
-def to_networkx(ids: Sequence[str], links: np.ndarray, roles: Sequence[str], kinds: Sequence[str]) -> nx.Graph:
-    """A node for each variant, with its `role`, and an edge for each pair together, with its `kind`."""
+class State(NamedTuple):
+    """A graph, and every variant's core if the structure has LD sets."""
+
+    graph: Graph
+    cores: Array | None = None
+
+
+def to_networkx(
+    ids: Sequence[str], links: np.ndarray, cores: Mapping[str, str], roles: Sequence[str], kinds: Sequence[str]
+) -> nx.Graph:
+    """A node for each variant, with its `role`, and an edge for each pair together, with its `kind`.
+
+    `cores` gives each peripheral variant's core, to which an edge of the kind "ld" joins it.
+    """
     graph: nx.Graph = nx.Graph()
+    graph.add_nodes_from(cores.values(), role=LD_CORE)
+    graph.add_nodes_from(cores, role=PERIPHERAL)
+    graph.add_edges_from(cores.items(), kind=LD)
     graph.add_nodes_from((name, {"role": roles[links[i, i] - 1]}) for i, name in enumerate(ids))
     for i, j in np.argwhere(np.triu(links, 1)):
         graph.add_edge(ids[i], ids[j], kind=kinds[links[i, j] - 1])
     return graph
 
 
-def from_networkx(graph: nx.Graph, roles: Sequence[str], kinds: Sequence[str]) -> tuple[list[str], np.ndarray]:
+def from_networkx(
+    graph: nx.Graph, roles: Sequence[str], kinds: Sequence[str]
+) -> tuple[list[str], np.ndarray, dict[str, str]]:
     """The inverse of `to_networkx`. What has no `role` or `kind` takes the first."""
-    ids = list(graph)
+    role = dict(graph.nodes(data="role", default=roles[0]))
+    cores = {name: next(iter(graph[name]), name) for name in graph if role[name] == PERIPHERAL}
+    ids = [name for name in graph if role[name] not in (PERIPHERAL, LD_CORE)]
+    for name in set(graph) - set(ids):
+        peripherals = [role[other] == PERIPHERAL for other in graph[name]]
+        if peripherals != ([False] if name in cores else [True] * max(len(peripherals), 1)):
+            raise InputError(f"{name!r} is in no LD set: that is one core, with an edge to each of its peripherals")
+
     links = np.zeros((len(ids), len(ids)), np.int8)
-    entries = [(a, b, kind, kinds) for a, b, kind in graph.edges(data="kind", default=kinds[0])]
-    for a, b, name, names in entries + [(a, a, role, roles) for a, role in graph.nodes(data="role", default=roles[0])]:
+    entries = [(a, b, kind, kinds) for a, b, kind in graph.subgraph(ids).edges(data="kind", default=kinds[0])]
+    for a, b, name, names in entries + [(a, a, role[a], roles) for a in ids]:
         if name not in names:
             raise InputError(f"the graph has {name!r} at {a!r}, where the structure knows {', '.join(names)}")
         links[ids.index(a), ids.index(b)] = links[ids.index(b), ids.index(a)] = names.index(name) + 1
-    return ids, links
+    return ids, links, cores

@@ -1,14 +1,18 @@
 """Scores of sets of variants, remembered for as long as one kernel call lasts."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from epibeam.runtime import when
+from epibeam.runtime import maybe
+
+if TYPE_CHECKING:
+    from epibeam.graphs.ld_sets import LDSets
 
 ALT, NULL = 0, 1
 
@@ -31,11 +35,11 @@ class Memo:
     def get(self, key: Array, compute: Callable[[], Array]) -> Array:
         row = (key % np.uint64(self.keys.shape[0])).astype(jnp.uint32)
 
-        def store() -> None:
+        def store(_: None) -> None:
             self.values[row] = compute()
             self.keys[row] = key
 
-        when(self.keys[row] != key, store)
+        maybe(self.keys[row] != key, store, None)
         return self.values[row]
 
 
@@ -45,6 +49,13 @@ class SetScores(NamedTuple):
     keys: Array
     compute: Callable[[Array], Array]
     memo: Memo
+    derived: Memo  # for one number that a structure works out from several scores
+    ld_sets: "LDSets | None" = None
+
+    @classmethod
+    def new(cls, variants: Array, score: Callable[[Array, Array], Array]) -> "SetScores":
+        """With nothing remembered. `score` takes the slots' variants and a mask."""
+        return cls(set_keys(variants), partial(score, variants), Memo(64, 2), Memo(1, 1))
 
     def key(self, members: Array) -> Array:
         return jnp.where(members, self.keys, np.uint64(0)).sum()

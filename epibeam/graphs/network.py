@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.runtime import bucket, padded
+from epibeam.runtime import bucket, by_variant, padded
 
 NEAR = 1_000_000  # base pairs
 
@@ -31,11 +31,11 @@ def network_weights(study: Study, network: nx.Graph, genes: Mapping[str, Hashabl
         weights[number[a] << 32 | number[b]] = weights[number[b] << 32 | number[a]] = np.log(weight)
     codes = sorted(weights)
 
-    rows, length = bucket(study.n_variants, 1 << 14), bucket(len(codes) + 1, 1 << 10)
+    length = bucket(len(codes) + 1, 1 << 10)
     return Partial(
         _log_pair,
-        padded(node, rows),
-        padded(study.places(), rows),
+        by_variant(node),
+        by_variant(study.places()),
         padded(np.array(codes, np.int64), length, fill=np.iinfo(np.int64).max),
         padded(np.array([weights[code] for code in codes]), length),
         np.float64(-np.inf if restrict else 0),

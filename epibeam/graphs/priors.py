@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
+import jax
 import jax.numpy as jnp
 import networkx as nx
 import numpy as np
@@ -32,6 +33,7 @@ __all__ = [
     "Logistic",
     "PartitionPrior",
     "PitmanYor",
+    "TwoKinds",
 ]
 
 
@@ -82,11 +84,27 @@ class Bernoulli:
             _check_chance("the prior", self.p)
 
     def log_odds(self, study: Study) -> ArrayLike:
-        p = np.asarray(min(0.1, 10 / study.n_variants) if self.p is None else self.p, float)
+        p = self.chances(study)
         return np.log(p) - np.log1p(-p)
 
     def log_size(self, size: Array, study: Study) -> ArrayLike:
         return 0.0
+
+    def chances(self, study: Study) -> np.ndarray:
+        return np.asarray(min(0.1, 10 / study.n_variants) if self.p is None else self.p, float)
+
+
+@dataclass(frozen=True)
+class TwoKinds(Bernoulli):
+    """A variant is in each of two kinds of module with chance `p`, and free with chance 1 - 2p."""
+
+    def __post_init__(self) -> None:
+        if self.p is not None:
+            _check_chance("the prior of a model with two kinds of module", self.p, 0.5)
+
+    def log_odds(self, study: Study) -> ArrayLike:
+        p = self.chances(study)
+        return np.log(p) - np.log1p(-2 * p)
 
 
 @dataclass(frozen=True)
@@ -143,7 +161,9 @@ class PitmanYor:
     discount: float = 0.5
 
     def __post_init__(self) -> None:
-        if not (0 <= self.discount < 1 and self.concentration > -self.discount):
+        if _known(self.concentration, self.discount) and not (
+            0 <= self.discount < 1 and self.concentration > -self.discount
+        ):
             raise InputError(f"{self} needs 0 <= discount < 1 and concentration > -discount")
 
     def log_count(self, cliques: Array, variants: Array) -> ArrayLike:
@@ -168,11 +188,11 @@ class FiniteMixtures:
     rate: float = 1.0
 
     def __post_init__(self) -> None:
-        if not 0 < self.rate <= 100:
+        if _known(self.rate) and not 0 < self.rate <= 100:
             raise InputError(f"{self} needs a rate above 0 and at most 100")
 
     def log_count(self, cliques: Array, variants: Array) -> ArrayLike:
-        empty = jnp.arange(40 + 2 * int(self.rate))  # later terms are below 1e-20 of the sum
+        empty = np.arange(24 + 2 * int(self.rate if _known(self.rate) else 100))  # later terms add under 1e-15
         s = jnp.expand_dims(cliques, -1) + empty
         powers = (s - 1) * jnp.log(self.rate) - (jnp.expand_dims(variants, -1) - 1) * jnp.log(s)
         return logsumexp(powers - gammaln(empty + 1.0), axis=-1) - self.rate
@@ -216,7 +236,8 @@ class Edges:
     genes: Mapping[str, Hashable] | None = None
 
     def __post_init__(self) -> None:
-        _check_chance("the chance of an edge", self.p)
+        if _known(self.p):
+            _check_chance("the chance of an edge", self.p)
         if self.within is not None and self.weighted_by is not None:
             raise InputError("Edges takes a network as `within` or as `weighted_by`, not both")
 
@@ -233,12 +254,17 @@ class Edges:
 
 def _log_rising(start: float, step: float, n: Array) -> Array:
     """log Π_{i=1..n-1} (start + i step)."""
-    if step == 0:
-        return (n - 1) * jnp.log(start)
-    return (n - 1) * jnp.log(step) + gammaln(start / step + n) - gammaln(start / step + 1.0)
+    safe = jnp.maximum(step, 1e-8)
+    stepped = (n - 1) * jnp.log(safe) + gammaln(start / safe + n) - gammaln(start / safe + 1.0)
+    return jnp.where(step < safe, (n - 1) * jnp.log(jnp.abs(start)), stepped)
 
 
-def _check_chance(name: str, p: ArrayLike) -> None:
+def _known(*values: object) -> bool:
+    """False for a value that NumPyro is sampling."""
+    return not any(isinstance(value, jax.core.Tracer) for value in values)
+
+
+def _check_chance(name: str, p: ArrayLike, most: float = 1) -> None:
     values = np.asarray(p, float)
-    if (outside := ~((values > 0) & (values < 1))).any():
-        raise InputError(f"{name} must lie strictly between 0 and 1, not {values[outside][0]:g}")
+    if (outside := ~((values > 0) & (values < most))).any():
+        raise InputError(f"{name} must lie strictly between 0 and {most}, not {values[outside][0]:g}")

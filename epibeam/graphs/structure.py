@@ -1,7 +1,8 @@
 """What a kernel needs to know about a kind of graph."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jax.typing import ArrayLike
 from epibeam.data.study import Study
 from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph
+from epibeam.graphs.ld_sets import LDWeights
 from epibeam.graphs.memo import SetScores
 
 
@@ -26,56 +28,94 @@ class Total(NamedTuple):
 Normaliser = Callable[[Graph, SetScores], Total]
 
 
-class Rules(Protocol):
-    """A structure tabulated for one study: a pytree of arrays, whose methods JAX can trace.
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Rules:
+    """A structure tabulated for one study. A subclass's annotated fields make a pytree; JAX traces its methods.
 
-    A graph G on the variants X has the weight exp(alt(G)) / Σ_G' exp(null(G')), over the graphs G' on X.
+    A graph G has the weight exp(alt(G)), or with a `normaliser` exp(alt(G)) / Σ_G' exp(null(G')), over the
+    graphs G' on the same variants. A subclass needs only `attach` and `log_terms`.
     """
 
-    @property
-    def ways(self) -> int:
-        """The number of ways in which a variant can attach to an anchor."""
+    ways: ClassVar[int] = 1  # in which a variant can attach to an anchor
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
 
     def attach(self, graph: Graph, anchor: Array, way: Array) -> Array:
-        """The row of links of a variant that enters slot `graph.size`. That slot as anchor means alone.
+        """The int8 row of links of a variant that enters slot `graph.size`. That slot as anchor means alone.
 
-        Every graph must be reachable by attaching its variants in some order.
+        This defines the structure: its graphs are those that attaching builds, in any order of the variants.
         """
-
-    def admits(self, graph: Graph) -> Array:
-        """Whether links that were made by hand form a graph of this kind."""
-
-    def log_together(self, variants: Array, members: Array) -> Array:
-        """A prior term that joins both scores of the set of slots in a mask."""
+        raise InputError(f"{type(self).__name__} needs the method attach")
 
     def log_terms(self, graph: Graph, scores: SetScores) -> Array:
         """(alt, null). Null is 0 where there is no normaliser."""
+        raise InputError(f"{type(self).__name__} needs the method log_terms")
 
-    @property
-    def normaliser(self) -> Callable[[int], Normaliser] | None:
-        """Given the capacity, a function for log Σ_G' exp(null(G')); None where the weight is exp(alt) alone.
-
-        The function is made once for a kernel call, so it may hold refs.
-        """
+    def log_together(self, variants: Array, members: Array) -> Array:
+        """A prior term that joins both scores of the set of slots in a mask."""
+        return jnp.zeros(())
 
     def rewire(self, graph: Graph, i: Array, j: Array, k: Array) -> tuple[Graph, Array]:
         """A change of links at three slots that undoes itself when repeated, and whether it is allowed."""
+        return graph, jnp.bool(False)
 
+    def normaliser(self, capacity: int) -> Normaliser | None:
+        """A function for log Σ_G' exp(null(G')). It is made once for a kernel call, so it may hold refs."""
+        return None
 
-class Structure(Protocol):
-    """A family of graphs and its prior. `roles` and `kinds` name the codes in `Graph.links`."""
+    def ld_weights(self) -> LDWeights | None:
+        """Given, the variants form LD sets, which the kernel samples and `scores.ld_sets` holds."""
+        return None
+
+    def columns(self, graphs: Graph, weights: np.ndarray, score: Partial) -> dict[str, np.ndarray]:
+        """Further results by variant, as means over graphs on a leading axis. `score` is as in `SetScores.new`."""
+        return {}
 
     @property
-    def roles(self) -> tuple[str, ...]: ...
+    def normalised(self) -> bool:
+        return type(self).normaliser is not Rules.normaliser
 
-    @property
-    def kinds(self) -> tuple[str, ...]: ...
+
+class Structure:
+    """A family of graphs and its prior. `roles` and `kinds` name the codes in `Graph.links`, from 1 on."""
+
+    roles: ClassVar[tuple[str, ...]] = ("associated",)
+    kinds: ClassVar[tuple[str, ...]] = ("together",)
 
     def bind(self, study: Study, capacity: int) -> Rules:
         """The rules for graphs of up to `capacity` variants."""
+        raise InputError(f"{type(self).__name__} needs the method bind")
 
     def widened(self) -> "Structure | None":
         """The same structure with a higher limit, for when draws stand at it; None if it can go no higher."""
+        return None
+
+    def repartitioned(self, rules: Any, partition: Any, capacity: int) -> Rules:
+        """Its own rules under another partition prior, whose parameters JAX may be tracing."""
+        raise InputError(f"NumPyro cannot sample a partition prior for {type(self).__name__}")
+
+
+def admits(rules: Rules, graph: Graph) -> bool:
+    """Whether attaching can build a graph that was made by hand."""
+    while graph.size > 0:
+        graph, attached = _peeled(rules, graph)
+        if not attached:
+            return False
+    return True
+
+
+@jax.jit
+def _peeled(rules: Rules, graph: Graph) -> tuple[Graph, Array]:
+    """Without a variant that could have been attached last, and whether there is one."""
+
+    def could_be_last(slot: Array) -> Array:
+        rest, row = graph.remove(slot)
+        rows = jax.vmap(lambda anchor: jnp.stack([rules.attach(rest, anchor, way) for way in jnp.arange(rules.ways)]))
+        return (rows(jnp.minimum(graph.slots, rest.size)) == row).all(axis=2).any() & (slot < graph.size)
+
+    last = jax.lax.map(could_be_last, graph.slots.astype(int))
+    return graph.remove(last.argmax())[0], last.any()
 
 
 def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) -> np.ndarray:
@@ -90,18 +130,20 @@ def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) 
     return table
 
 
-def check_traceable(name: str, function: Partial, shape: tuple[int, ...], *args: object) -> None:
-    """Raise an error that names a part's function, unless a kernel can run it and it has this shape."""
+def check_traceable(name: str, function: Partial, shapes: object, *args: object) -> None:
+    """Raise an error that names a part's function, unless a kernel can run it and its result has these shapes."""
     try:
         lowered = _call.lower(function, *args)
-    except (TypeError, IndexError, ValueError) as error:
+    except InputError:
+        raise
+    except (TypeError, IndexError, ValueError, AttributeError) as error:
         raise InputError(f"{name} cannot be traced by JAX: {str(error).splitlines()[0]}") from error
-    if lowered.out_info.shape != shape:
-        raise InputError(f"{name} gave shape {lowered.out_info.shape}, not {shape}")
+    if (found := jax.tree.map(lambda leaf: leaf.shape, lowered.out_info)) != shapes:
+        raise InputError(f"{name} gave shape {found}, not {shapes}")
     if any(f"stablehlo.{operation}" in lowered.as_text() for operation in ("sort", "custom_call", "fft")):
         raise InputError(f"{name} sorts, solves or calls back, which a kernel cannot do")
 
 
 @jax.jit
-def _call(function: Partial, *args: object) -> Array:
-    return jnp.asarray(function(*args))
+def _call(function: Partial, *args: object) -> object:
+    return function(*args)

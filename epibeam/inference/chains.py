@@ -9,10 +9,11 @@ import numpy as np
 from epibeam.data.panel import Panel
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.graphs.graph import Graph
+from epibeam.graphs.graph import Graph, State
 from epibeam.inference.adapt import adapt
 from epibeam.inference.draws import Draws
-from epibeam.inference.kernel import MAX_DRAWS, MOVES, Run, advance
+from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_weights
+from epibeam.inference.partners import Partners, find_partners
 from epibeam.inference.proposal import MAX_SET
 from epibeam.inference.search import Search
 from epibeam.models.model import Model
@@ -39,8 +40,15 @@ class Chains:
         self.target = model.bind(study, FIRST_CAPACITY, self.panel)
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants])
         self.random = np.random.default_rng(seed)
-        self.graphs = [self._dispersed_start() for _ in range(n_chains)]
-        self.progress, self.thin, self.spent = progress, LEAST_THIN, 0.0
+        cores = self.target.own_cores()
+        self.states = [State(self._dispersed_start(), cores) for _ in range(n_chains)]
+        self.partners: Partners | None
+        self.partners, linked = (None, 0) if cores is None else find_partners(study, len(cores))
+        ld_weight = 0.0 if cores is None else np.clip(linked / 40, 1, 3)
+        self.moves, weights = zip(*move_weights(self.target, ld_weight), strict=True)
+        self.shares = np.array(weights) / sum(weights)
+        self.least_thin = int(LEAST_THIN * sum(weights)) + linked // 8
+        self.progress, self.thin, self.spent = progress, self.least_thin, 0.0
         self.counting = 0.0  # a step's cost in cells, as last seen
         self.adapt(None)
 
@@ -51,7 +59,7 @@ class Chains:
             draws = self.sample(ROUND, until_spent=1 / 3)
             late = Draws(*(part[:, draws.shape[1] // 4 :] for part in draws))
             self.adapt(late)
-            self.thin = max(LEAST_THIN, int(STEPS_PER_VARIANT * late.size.mean()))
+            self.thin = max(self.least_thin, int(STEPS_PER_VARIANT * late.size.mean()))
             levels, spread = late.log_posterior.mean(axis=1), late.log_posterior.std(axis=1).min()
             settled = max(levels.max() - level, np.ptp(levels)) <= 1 + spread
             if self.spent > 1 / 3 or (settled and not self._widen(late)):
@@ -60,22 +68,23 @@ class Chains:
 
     def adapt(self, draws: Draws | None) -> None:
         """Fit the proposal to these draws, which must then be discarded."""
-        self.proposal = adapt(self.panel, self.search, draws)
-        self.tried, self.accepted = np.zeros((2, len(MOVES)), int)
+        self.mixture = Mixture(jax.device_put(self.shares), adapt(self.panel, self.search, draws), self.partners)
+        self.tried, self.accepted = np.zeros((2, len(self.moves)), int)
 
     def sample(self, n_draws: int, *, until_spent: float = np.inf) -> Draws:
         """The next draws of every chain, `thin` steps apart; fewer if `spent` reaches `until_spent` first."""
         parts: list[Draws] = []
         taken = 0
         while taken < n_draws and (self.spent < until_spent or taken < LEAST_DRAWS):
-            moving = max(STEP_COST, np.mean([graph.size for graph in self.graphs]) ** 2 / 3)
-            count = min(MAX_DRAWS, n_draws - taken, int(CALL_COST / self.thin / (moving + self.counting)) + 1)
+            moving = max(STEP_COST, np.mean([state.graph.size for state in self.states]) ** 2 / 3)
+            affordable = int(CALL_COST * min(self.model.budget * 4, 1) / self.thin / (moving + self.counting)) + 1
+            count = min(most_draws(self.states[0]), n_draws - taken, affordable)
             runs = self._advance(count)
-            self.graphs = [run.last for run in runs]
+            self.states = [run.last for run in runs]
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
             self.counting = COUNT_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
-            self.spent += count * self.thin * (moving + self.counting) / BUDGET
+            self.spent += count * self.thin * (moving + self.counting) / (BUDGET * self.model.budget)
             parts.append(Draws.join([_kept(run, count) for run in runs], axis=0))
             taken += count
             self.progress(count)
@@ -83,13 +92,13 @@ class Chains:
 
     def _advance(self, n_draws: int) -> list[Run]:
         """Run again from the same keys with more room whenever the capacity could have refused a move."""
-        keys = self.random.integers(1 << 32, size=(len(self.graphs), 2), dtype=np.uint32)
+        keys = self.random.integers(1 << 32, size=(len(self.states), 2), dtype=np.uint32)
         while True:
-            graphs = jax.device_get(self.graphs)
-            advance(keys[0], graphs[0], self.target, self.proposal, 0, self.thin)  # compile once, not in each thread
+            states = jax.device_get(self.states)
+            advance(keys[0], states[0], self.target, self.mixture, 0, self.thin)  # compile once, not in each thread
             runs = on_all_cores(
-                lambda job: advance(*job, self.target, self.proposal, n_draws, self.thin),
-                zip(keys, graphs, strict=True),
+                lambda job: advance(*job, self.target, self.mixture, n_draws, self.thin),
+                zip(keys, states, strict=True),
             )
             if all(run.has_room for run in runs):
                 return runs
@@ -113,8 +122,9 @@ class Chains:
                 "lower the prior, or give the strata"
             )
         self.target = self.model.bind(self.study, capacity, self.panel)
-        self.graphs = [
-            Graph.of(graph.variants, graph.links, capacity)._replace(size=graph.size) for graph in self.graphs
+        self.states = [
+            State(Graph.of(graph.variants, graph.links, capacity)._replace(size=graph.size), cores)
+            for graph, cores in self.states
         ]
 
     def _dispersed_start(self) -> Graph:
@@ -127,5 +137,5 @@ class Chains:
 
 
 def _kept(run: Run, n_draws: int) -> Draws:
-    parts = (run.draws.variants, run.draws.links, *run.log_posterior)
-    return Draws.trimmed(*(np.asarray(part)[None, :n_draws] for part in parts))
+    states, totals = jax.tree.map(lambda part: part[None, :n_draws], (run.draws, run.log_posterior))
+    return Draws.of(states, *totals)

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from itertools import combinations
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from jax import Array, lax
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.graphs.graph import EMPTY, Graph
+from epibeam.graphs.graph import EMPTY, Graph, State
 from epibeam.graphs.structure import Rules
-from epibeam.models.model import LogPosterior, Model, Target
+from epibeam.inference.draws import Draws, further_columns
+from epibeam.models.model import Model
+from epibeam.models.posterior import LogPosterior, Target
 from epibeam.runtime import jax_settings, native, padded
 
 MAX_VARIANTS = 7
@@ -25,42 +28,59 @@ BATCH = 4096
 def exact(study: Study, model: Model) -> xr.Dataset:
     """Sum over every graph on every subset of up to 7 variants, with no approximation.
 
-    The result has `pip`, `p_marginal` and `p_joint` by `variant`, and `p_pair` by `variant` and `partner`.
-    By `subset`, it has the variants `included`, their `log_bayes_factor` against no association, and their
-    `probability`.
+    The result has `pip`, `p_marginal`, `p_joint` and the model's further columns by `variant`, and `p_pair` by
+    `variant` and `partner`. By `subset`, it has the variants `included`, their `log_bayes_factor` against no
+    association, and their `probability`.
     """
     n = study.n_variants
     if n > MAX_VARIANTS:
         raise InputError(f"exact enumerates at most {MAX_VARIANTS} variants, not {n}: use Study.select")
-    subsets = [list(chosen) for size in range(n + 1) for chosen in combinations(range(n), size)]
-    included = np.array([np.isin(np.arange(n), chosen) for chosen in subsets])
-    log_bf, log_prior = np.zeros((2, len(subsets)))
-    joint, pair = np.zeros((len(subsets), n)), np.zeros((len(subsets), n, n))
     with jax_settings():
         target = model.bind(study, CAPACITY)
-        by_size = all_links(target.rules, n)
-        for row, chosen in enumerate(subsets):
-            links = by_size[len(chosen)]
-            variants = padded(np.array(chosen, np.int32), CAPACITY, fill=EMPTY)
-            prior, alt, null = _in_batches(_log_terms, links, target, variants, len(chosen)).T
-            log_prior[row], log_bf[row] = prior[0], logsumexp(alt) - (logsumexp(null) if target.rules.normaliser else 0)
-            together = (links[:, : len(chosen), : len(chosen)] > 0) & ~np.eye(len(chosen), dtype=bool)
-            joint[row, chosen] = softmax(alt) @ together.any(axis=2)
-            pair[row][np.ix_(chosen, chosen)] = np.einsum("g,gij->ij", softmax(alt), together)
-    probability = softmax(log_prior + log_bf)
-    pip, p_joint = probability @ included, probability @ joint
+        draws, terms = _every_state(target, n)
+        subset = np.where(draws.variants[0] == EMPTY, 0, 1 << np.maximum(draws.variants[0], 0)).sum(axis=1)
+        subsets = [sum(1 << v for v in chosen) for size in range(n + 1) for chosen in combinations(range(n), size)]
+        sums = np.full((2, 1 << n), -np.inf)
+        for total, column in zip(sums, terms.T[1:], strict=True):
+            np.logaddexp.at(total, subset, column)
+        normaliser = sums[1] if target.rules.normalised else np.zeros(1 << n)
+        weights = softmax(terms[:, 0] + terms[:, 1] - normaliser[subset])
+        further = further_columns(target, draws, weights, n)
+
+    pip, p_joint = (weights @ draws.indicators(n, joint=joint) for joint in (False, True))
+    state, i, j = np.nonzero(draws.links[0] * ~np.eye(draws.links.shape[2], dtype=bool))
+    p_pair = np.zeros((n, n))
+    np.add.at(p_pair, (draws.variants[0, state, i], draws.variants[0, state, j]), weights[state])
+    log_evidence = sums[0] - normaliser
+    columns = {"pip": pip, "p_marginal": pip - p_joint, "p_joint": p_joint} | further
     return xr.Dataset(
-        {
-            "pip": ("variant", pip),
-            "p_marginal": ("variant", pip - p_joint),
-            "p_joint": ("variant", p_joint),
-            "p_pair": (("variant", "partner"), np.tensordot(probability, pair, 1)),
-            "included": (("subset", "variant"), included),
-            "log_bayes_factor": ("subset", log_bf),
-            "probability": ("subset", probability),
+        {name: ("variant", values) for name, values in columns.items()}
+        | {
+            "p_pair": (("variant", "partner"), p_pair),
+            "included": (("subset", "variant"), np.array(subsets)[:, None] >> np.arange(n) & 1 > 0),
+            "log_bayes_factor": ("subset", log_evidence[subsets] - log_evidence[0]),
+            "probability": ("subset", np.bincount(subset, weights, 1 << n)[subsets]),
         },
         {"variant": study.variants, "partner": study.variants},
     )
+
+
+def _every_state(target: Target, n: int) -> tuple[Draws, np.ndarray]:
+    """All states as the draws of one chain; and for each, the log inclusion prior, alt and null."""
+    by_size, unlinked = all_links(target.rules, n), target.own_cores()
+    layouts = np.arange(n)[None] if unlinked is None else np.indices((n,) * n).reshape(n, -1).T
+    parts = []
+    for cores in layouts[(np.take_along_axis(layouts, layouts, 1) == layouts).all(axis=1)]:
+        for size in range(n + 1):
+            for chosen in combinations(np.unique(cores), size):
+                variants, links = padded(np.array(chosen, np.int32), CAPACITY, fill=EMPTY), by_size[size]
+                parts.append((np.tile(variants, (len(links), 1)), links, np.tile(np.int32(cores), (len(links), 1))))
+    slots, all_of_links, all_cores = jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
+    states = State(Graph(slots, all_of_links, (slots != EMPTY).sum(axis=1)), None if unlinked is None else all_cores)
+    terms = _in_batches(_log_terms, states, target)
+    if np.isnan(terms).any():
+        raise InputError(f"{type(target.rules).__name__}.log_terms gave NaN with {type(target.score).__name__}")
+    return Draws.of(jax.tree.map(lambda part: part[None], states), *np.zeros((2, 1, len(terms)))), terms
 
 
 def all_links(rules: Rules, n: int) -> list[np.ndarray]:
@@ -79,13 +99,21 @@ def _distinct(links: np.ndarray) -> np.ndarray:
     return np.unique(rows).view(np.int8).reshape(-1, CAPACITY, CAPACITY)
 
 
-def _in_batches(function: Callable[..., Array], links: np.ndarray, *args: object) -> np.ndarray:
-    batches = (padded(links[start : start + BATCH], BATCH) for start in range(0, len(links), BATCH))
-    return np.concatenate([function(batch, *args) for batch in batches])[: len(links)]
+def _in_batches(function: Callable[..., Array], rows: Any, *args: object) -> np.ndarray:
+    """Apply a function of BATCH rows and their number, to a pytree of arrays with one leading axis."""
+    n = len(jax.tree.leaves(rows)[0])
+
+    def batch(start: int) -> np.ndarray:
+        count = min(BATCH, n - start)
+        return np.asarray(
+            function(jax.tree.map(lambda x: padded(x[start : start + count], BATCH), rows), count, *args)
+        )[:count]
+
+    return np.concatenate([batch(start) for start in range(0, n, BATCH)])
 
 
 @jax.jit
-def _grow(links: Array, rules: Rules, size: Array) -> Array:
+def _grow(links: Array, count: Array, rules: Rules, size: Array) -> Array:
     """(graph, anchor, way, slot, slot): each graph with one more variant."""
 
     def attach(links: Array, anchor: Array, way: Array) -> Array:
@@ -97,12 +125,13 @@ def _grow(links: Array, rules: Rules, size: Array) -> Array:
 
 
 @native
-def _log_terms(links: Array, target: Target, variants: Array, size: Array) -> Array:
-    """(graph, 3): the log inclusion prior, alt and null."""
+def _log_terms(states: State, count: Array, target: Target) -> Array:
     posterior = LogPosterior(target)
 
-    def terms(links: Array) -> Array:
-        graph = Graph(variants, links, size)
-        return jnp.append(posterior.log_prior(graph), target.rules.log_terms(graph, posterior.scores(graph)))
+    def fill(row: Array, out: Array) -> Array:
+        graph, cores = jax.tree.map(lambda part: part[row], states)
+        posterior.load(cores)
+        terms = target.rules.log_terms(graph, posterior.scores(graph))
+        return out.at[row].set(jnp.append(posterior.log_prior(graph), terms))
 
-    return lax.map(terms, links)
+    return lax.fori_loop(0, count, fill, jnp.zeros((BATCH, 3)))

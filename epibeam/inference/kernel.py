@@ -1,4 +1,4 @@
-"""The Markov kernel: a fixed mixture of moves, accepted on the model's own posterior."""
+"""The Markov kernel: a mixture of moves, accepted on the model's own posterior."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,23 +8,44 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
-from epibeam.graphs.graph import Graph
+from epibeam.graphs.graph import Graph, State
 from epibeam.graphs.structure import Total
-from epibeam.inference import moves
+from epibeam.inference import ld_moves, moves
+from epibeam.inference.partners import Partners
 from epibeam.inference.proposal import MAX_SET, Proposal
-from epibeam.models.model import LogPosterior, Target
+from epibeam.models.model import MOVE_NOISE, move_name
+from epibeam.models.posterior import LogPosterior, Target
 from epibeam.runtime import native, when
 
-MOVES = {"birth": 0.13, "death": 0.13, "replace": 0.1, "relink": 0.12, "swap": 0.48, "exchange": 0.02, "rewire": 0.02}
-MAX_DRAWS = 256  # in one call
+MOVES = {
+    "birth": 0.13,
+    "death": 0.13,
+    "replace": 0.1,
+    "take-over": 0.06,
+    "relink": 0.11,
+    "swap": 0.43,
+    "exchange": 0.02,
+    "rewire": 0.02,
+}
+OWN_MOVE = 0.15  # the weight of each of a model's own moves, beside 1 for those above
+MAX_DRAWS, MAX_CORES = 256, 1 << 21  # recorded in one call
+
+
+class Mixture(NamedTuple):
+    """How the kernel proposes."""
+
+    shares: Array  # of the steps, for each move in the order of `move_weights`
+    proposal: Proposal
+    partners: Partners | None
 
 
 class Run(NamedTuple):
     """What one call of the kernel gives. The leading axis of `draws` and `log_posterior` is the draw."""
 
-    last: Graph
-    draws: Graph
+    last: State
+    draws: State
     log_posterior: Total
     tried: Array  # (move,), counting only steps that had something to propose
     accepted: Array
@@ -32,47 +53,73 @@ class Run(NamedTuple):
     cells: Array  # genotype cells counted
 
 
+def move_weights(target: Target, ld_weight: float) -> list[tuple[str, float]]:
+    """Every move's name and weight: those on graphs, the model's own, and those on LD sets."""
+    own = [(move_name(move), OWN_MOVE) for move in target.moves]
+    return [*MOVES.items(), *own, *((name, ld_weight * share) for name, share in ld_moves.LD_MOVES.items())]
+
+
+def most_draws(state: State) -> int:
+    return MAX_DRAWS if state.cores is None else int(np.clip(MAX_CORES // len(state.cores), 1, MAX_DRAWS))
+
+
 @native
-def advance(seed: Array, graph: Graph, target: Target, proposal: Proposal, n_draws: Array, thin: Array) -> Run:
+def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws: Array, thin: Array) -> Run:
     """Take `n_draws` draws, `thin` steps apart, as long as every move has room. `seed` is two uint32."""
     key = jax.random.wrap_key_data(seed, impl="threefry2x32")
     posterior = LogPosterior(target)
-    nothing = Total(jnp.float64(-jnp.inf), jnp.bool(False))
-    record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((MAX_DRAWS, *x.shape), x.dtype)), (graph, nothing))
-    tried, accepted = (jax.new_ref(jnp.zeros(len(MOVES), int)) for _ in range(2))
-    thresholds = np.cumsum(list(MOVES.values()))[:-1]
+    posterior.load(state.cores)
+    sets, nothing = posterior.ld_sets, Total(jnp.float64(-jnp.inf), jnp.bool(False))
+    record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((most_draws(state), *x.shape), x.dtype)), (state, nothing))
+    tried, accepted = (jax.new_ref(jnp.zeros(len(mixture.shares), int)) for _ in range(2))
+    first_on_sets = len(MOVES) + len(target.moves)
 
     def has_room(graph: Graph) -> Array:
         return graph.size + MAX_SET <= target.capacity
 
-    def step(state: tuple[Array, Graph, Total]) -> tuple[Array, Graph, Total]:
-        i, graph, log_p = state
+    def current(graph: Graph) -> State:
+        return State(graph, sets.core[...] if sets else None)
+
+    def step(carry: tuple[Array, Graph, Total]) -> tuple[Array, Graph, Total]:
+        i, graph, log_p = carry
         u = jax.random.uniform(jax.random.fold_in(key, i), moves.NOISE)
-        move = (u[2, -1] >= thresholds).sum()
-        branches: list[Callable] = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire, _stay]
+        move = moves.draw_index(mixture.shares, u[2, -1])
+        branches: list[Callable] = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire]
+        branches += [*(partial(_own, own) for own in target.moves), _stay]
         branch = jnp.where(i == 0, len(branches) - 1, jnp.maximum(move - moves.RELINK, 0))
-        new, ratio = lax.switch(branch, branches, u, graph, proposal, target.rules)
+        new, ratio = lax.switch(branch, branches, u, graph, mixture.proposal, target.rules)
+        if sets and mixture.partners:
+            kind, start = jnp.where(i == 0, -1, move - first_on_sets), ld_moves.Planned(new, ratio, jnp.int64(0))
+            new, ratio, changes = ld_moves.propose(kind, u[0], start, sets, mixture.partners, target.rules)
+            sets.apply(changes)
 
         floor = log_p.value + jnp.log(u[3, -1] / ratio)
         new_log_p = lax.cond(ratio > 0, lambda: posterior(new, floor), lambda: nothing)
         stranded = jnp.isneginf(log_p.value)  # a start with no weight sheds variants until it has some
         accept = (new_log_p.value > floor) | stranded & (ratio > 0) & (new.size < graph.size)
         graph, log_p = lax.cond(accept, lambda: (new, new_log_p), lambda: (graph, log_p))
+        if sets:
+            sets.undo(changes * ~accept)
         tried[move] += (ratio > 0) & (i > 0)
         accepted[move] += accept & (i > 0)
 
         def keep() -> None:
-            for ref, value in zip(jax.tree.leaves(record), jax.tree.leaves((graph, log_p)), strict=True):
+            for ref, value in zip(jax.tree.leaves(record), jax.tree.leaves((current(graph), log_p)), strict=True):
                 ref[lax.div(i, thin) - 1] = value
 
         when((lax.rem(i, thin) == 0) & (i > 0), keep)
         return i + 1, graph, log_p
 
     # Step 0 only evaluates the starting graph, which spares compiling the posterior twice.
-    start = (jnp.int64(0), graph, nothing)
-    _, last, _ = lax.while_loop(lambda state: (state[0] <= n_draws * thin) & has_room(state[1]), step, start)
+    start = (jnp.int64(0), state.graph, nothing)
+    _, last, _ = lax.while_loop(lambda carry: (carry[0] <= n_draws * thin) & has_room(carry[1]), step, start)
     draws, log_posterior = jax.tree.map(lambda ref: ref[...], record)
-    return Run(last, draws, log_posterior, tried[...], accepted[...], has_room(last), posterior.cells[...])
+    return Run(current(last), draws, log_posterior, tried[...], accepted[...], has_room(last), posterior.cells[...])
+
+
+def _own(move: Partial, u: Array, graph: Graph, *_: object) -> moves.Proposed:
+    new, ratio = move(u.ravel()[:MOVE_NOISE], graph)
+    return moves.Proposed(jax.tree.map(lambda x, like: x.astype(like.dtype), new, graph), jnp.float64(ratio))
 
 
 def _stay(u: Array, graph: Graph, *_: object) -> moves.Proposed:

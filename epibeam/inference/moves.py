@@ -13,7 +13,7 @@ from epibeam.graphs.structure import Rules
 from epibeam.inference.proposal import FAMILIES, MAX_SET, Members, Proposal
 
 NOISE = (4, MAX_SET + 2)  # the shape of the uniforms that a move gets
-BIRTH, DEATH, REPLACE, RELINK = range(4)
+BIRTH, DEATH, REPLACE, TAKE_OVER, RELINK = range(5)
 ANYWHERE = 0.5  # the share of replacements that may start in another family
 TO_FIRST = 4.0  # a set's later members favour its first as their anchor
 
@@ -27,12 +27,16 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
     """Take a linked set of variants out, put a set in, or both; a relink puts one variant back elsewhere.
 
     Sets enter and leave whole, so a pair or triple with no marginal effect needs no step through its parts.
-    Birth and death undo each other, and must be tried equally often.
+    Birth and death undo each other, and must be tried equally often. A take-over is a replacement whose entering
+    variants may be there already, alone, and whose leaving ones may stay so: one interaction yields to another.
     """
-    relink = kind == RELINK
+    relink, take_over = kind == RELINK, kind == TAKE_OVER
 
     def firsts(start: Graph) -> Array:
-        return lax.cond(kind <= DEATH, proposal.unrests, lambda start: (start.variants >= 0).astype(float), start)
+        def evenly(start: Graph) -> Array:
+            return lax.cond(take_over, _linked, lambda start: start.variants >= 0, start).astype(float)
+
+        return lax.cond(kind <= DEATH, proposal.unrests, evenly, start)
 
     def take_out(i: Array, so_far: Proposed) -> Proposed:
         place = leaving.size - 1 - i
@@ -51,20 +55,24 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
         chance = lax.cond(out.size > 0, lambda: _leaving_chance(start, firsts(start), out), lambda: 1.0)
         return lax.cond(into.size > 0, lambda: chance * proposal.set_chance(openings, into), lambda: chance)
 
-    possible = (kind == BIRTH) | (graph.size > 0)
-    leaving = _draw_leaving(graph, firsts(graph), u[0], jnp.where(relink, 1, MAX_SET * (kind != BIRTH)))
+    weights = firsts(graph)
+    possible = (kind == BIRTH) | weights.any()
+    leaving = _draw_leaving(graph, weights, u[0], jnp.where(relink, 1, MAX_SET * (kind != BIRTH)))
     middle = lax.fori_loop(0, leaving.size * possible, take_out, Proposed(graph, possible.astype(float)))
 
     # The move and its reverse pass through the same middle graph, and so share these weights.
     openings = lax.cond(
         relink | (kind == REPLACE) & (u[1, -1] > ANYWHERE),
         lambda: (jnp.arange(FAMILIES) == proposal.family[leaving.variants[0]]).astype(float),
-        lambda: proposal.openings(middle.graph),
+        lambda: proposal.openings(middle.graph._replace(size=middle.graph.size * ~take_over)),
     )
     entering = lax.cond(
-        (kind == BIRTH) | (kind == REPLACE),
+        (kind == BIRTH) | (kind == REPLACE) | take_over,
         lambda: proposal.draw_set(draw_index(openings, u[0, -2]), u[1, :-1]),
         lambda: leaving._replace(size=relink.astype(int)),
+    )
+    middle = lax.cond(
+        take_over & possible, lambda: _trade_lone(u[3, -2], middle, rules, leaving, entering), lambda: middle
     )
     new = lax.fori_loop(0, entering.size * (middle.ratio > 0), put_in, middle)
     selection = lax.cond(
@@ -77,7 +85,7 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
 
 def swap(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
     """Give a slot to an LD proxy or a rival of its variant. The links stay."""
-    slot = _any_slot(graph, u[0, 0])
+    slot = any_slot(graph, u[0, 0])
     old = graph.variants[slot]
     new = proposal.draw_proxy(old, u[1])
     ratio = proposal.proxy_chance(new, old) / proposal.proxy_chance(old, new)
@@ -87,8 +95,8 @@ def swap(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
 
 def exchange(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
     """Let two linked variants trade places."""
-    i = _any_slot(graph, u[0, 0])
-    neighbours = _neighbours(graph, i)
+    i = any_slot(graph, u[0, 0])
+    neighbours = neighbours_of(graph, i)
     j = draw_index(neighbours.astype(float), u[0, 1])
     variants = jnp.where(graph.at(i), graph.variants[j], jnp.where(graph.at(j), graph.variants[i], graph.variants))
     return Proposed(graph._replace(variants=variants), neighbours.any().astype(float))
@@ -96,7 +104,7 @@ def exchange(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Propos
 
 def rewire(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
     """The structure's own change of links, at slots chosen by their variants alone, and so symmetric."""
-    i = _any_slot(graph, u[0, 0])
+    i = any_slot(graph, u[0, 0])
     weights = jnp.where(graph.at(i), 0, proposal.affinities(graph, graph.variants[i]))
     new, allowed = rules.rewire(graph, i, draw_index(weights, u[0, 1]), draw_index(weights, u[0, 2]))
     return Proposed(new, (allowed & (graph.size > 1)).astype(float))
@@ -112,18 +120,55 @@ def draw_index(weights: Array, u: Array) -> Array:
     return lax.while_loop(before, lambda at: (at[0] + 1, at[1] - weights[at[0]]), start)[0]
 
 
-def _any_slot(graph: Graph, u: Array) -> Array:
+def _trade_lone(u: Array, middle: Proposed, rules: Rules, leaving: Members, entering: Members) -> Proposed:
+    """Take out the entering variants that stand alone, and let each leaving one stay alone with chance one half."""
+
+    def lone_row(graph: Graph) -> Array:
+        return rules.attach(graph, graph.size, jnp.int64(0))
+
+    def among(members: Members, variant: Array) -> Array:
+        return ((members.variants == variant) & (jnp.arange(MAX_SET) < members.size)).any()
+
+    def take_out(i: Array, so_far: Proposed) -> Proposed:
+        graph, variant = so_far.graph, entering.variants[i]
+        ratio = so_far.ratio * jnp.where(among(leaving, variant), 1, 0.5)
+
+        def without() -> Proposed:
+            rest, row = graph.remove(graph.slot_of(variant))
+            return Proposed(rest, ratio * (row == lone_row(rest)).all())
+
+        return lax.cond(graph.holds(variant), without, lambda: Proposed(graph, ratio))
+
+    def leave_alone(i: Array, so_far: Proposed) -> Proposed:
+        graph, variant = so_far.graph, leaving.variants[i]
+        free = ~among(entering, variant)
+        stays = free & ((u * 2**MAX_SET).astype(int) >> i & 1 == 1)
+        return Proposed(
+            lax.cond(stays, lambda: graph.add(variant, lone_row(graph)), lambda: graph), so_far.ratio * (1 + free)
+        )
+
+    worthwhile = (leaving.size > 1) & (entering.size > 1)
+    middle = lax.fori_loop(0, entering.size * worthwhile, take_out, middle._replace(ratio=middle.ratio * worthwhile))
+    return lax.fori_loop(0, leaving.size * worthwhile, leave_alone, middle)
+
+
+def _linked(graph: Graph) -> Array:
+    """(slot,): whether it is together with another."""
+    return ((graph.links > 0) & (graph.slots[:, None] != graph.slots)).any(axis=0)
+
+
+def any_slot(graph: Graph, u: Array) -> Array:
     return (u * graph.size).astype(int)
 
 
-def _neighbours(graph: Graph, slot: Array) -> Array:
+def neighbours_of(graph: Graph, slot: Array) -> Array:
     return (graph.links[slot] > 0) & ~graph.at(slot)
 
 
 def _draw_leaving(graph: Graph, firsts: Array, u: Array, most: Array) -> Members:
     """A slot's variant by these weights, then some of those linked to it."""
     first = draw_index(firsts, u[0])
-    neighbours = _neighbours(graph, first)
+    neighbours = neighbours_of(graph, first)
     size = jnp.minimum(1 + (u[-1] * jnp.minimum(neighbours.sum() + 1, most)).astype(int), most)
 
     def draw(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -135,7 +180,7 @@ def _draw_leaving(graph: Graph, firsts: Array, u: Array, most: Array) -> Members
 
 def _leaving_chance(graph: Graph, firsts: Array, members: Members) -> Array:
     first = graph.slot_of(members.variants[0])
-    neighbours = _neighbours(graph, first)
+    neighbours = neighbours_of(graph, first)
     degree = neighbours.sum()
 
     def pick(i: Array, chance: Array) -> Array:

@@ -2,11 +2,15 @@
 
 from jax.typing import ArrayLike
 
+from epibeam.graphs.blocks import Blocks
 from epibeam.graphs.clique_forest import CliqueForest
 from epibeam.graphs.groups import Groups
-from epibeam.graphs.priors import Bernoulli, Edges, PitmanYor
+from epibeam.graphs.modules import Modules
+from epibeam.graphs.priors import Bernoulli, Edges, FiniteMixtures, PitmanYor, TwoKinds
 from epibeam.models.model import Model
-from epibeam.models.scores import AmongCases, Dirichlet, MarkovChain
+from epibeam.models.scores import AmongCases, Dirichlet, DirichletCells, MarkovChain
+
+BRIEF = 0.05  # the share of the cap on work for models that may never converge on dense data
 
 
 def beam1(*, prior: ArrayLike | None = None, spacing: int = 1_000_000) -> Model:
@@ -19,6 +23,18 @@ def beam1(*, prior: ArrayLike | None = None, spacing: int = 1_000_000) -> Model:
         inclusion=Bernoulli(prior),
         structure=Groups(background=MarkovChain(count=0.5), spacing=spacing),
         score=AmongCases(count=0.5),
+        budget=BRIEF,
+    )
+
+
+def beam2(*, prior: ArrayLike | None = None, spacing: int = 1_000_000) -> Model:
+    """BEAM2 (after Zhang, Zhang and Liu 2011): `beam1`'s groups, with LD modelled by blocks."""
+    return Model(
+        name="beam2",
+        inclusion=Bernoulli(prior),
+        structure=Blocks(mass=1.5, spacing=spacing),
+        score=Dirichlet(mass=1.5),
+        budget=BRIEF,
     )
 
 
@@ -33,4 +49,18 @@ def beam3(*, prior: ArrayLike | None = None) -> Model:
         inclusion=Bernoulli(prior),
         structure=CliqueForest(partition=PitmanYor(10, 0.5), edges=Edges(0.1)),
         score=Dirichlet(mass=1.5),
+    )
+
+
+def epimode(*, prior: ArrayLike | None = None, spacing: int = 1_000_000) -> Model:
+    """epiMODE (Tang et al. 2009): epistatic modules of LD sets, and LD modules.
+
+    `prior` is the chance of being in each kind of module, and so is below 0.5.
+    """
+    return Model(
+        name="epimode",
+        inclusion=TwoKinds(prior),
+        structure=Modules(membership=TwoKinds(prior), partition=FiniteMixtures(1.0), spacing=spacing),
+        score=DirichletCells(count=0.5),
+        budget=BRIEF,
     )

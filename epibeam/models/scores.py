@@ -1,5 +1,6 @@
 """Collapsed scores of a genotype table, with and without association."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -7,19 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy import special
 from scipy.special import gammaln
 
 from epibeam.data.panel import MAX_TABLE
 from epibeam.errors import InputError
 from epibeam.models.background import MarkovChain
 
-__all__ = ["AmongCases", "Dirichlet", "MarkovChain", "Score", "TableScore"]
+__all__ = ["AmongCases", "CellMixture", "Dirichlet", "DirichletCells", "MarkovChain", "Score", "TableScore"]
 
 
 class TableScore(Protocol):
     """A pytree that scores one stratum's table of k variants as Σ_occupied cells cell(...) + total(...).
 
     Both take the counts of people in each trait state, and give the log score (with, without) association.
+    If it also has `within(counts)`, what that returns for the table's totals scores the table.
     """
 
     def cell(self, counts: Array, k: Array) -> Array: ...
@@ -53,15 +56,15 @@ class DirichletTables(NamedTuple):
     log_rising: Array  # for a cell's count in a table of k variants
 
     def cell(self, counts: Array, k: Array) -> Array:
-        return jnp.stack([sum(self.log_rising[k, n] for n in counts), self.log_rising[k, counts.sum()]])
+        return _both(self.log_rising, k, counts)
 
     def total(self, counts: Array, k: Array) -> Array:
-        return -self.cell(counts, jnp.int64(0))
+        return -_both(self.log_rising, 0, counts)
 
 
 @dataclass(frozen=True)
-class AmongCases:
-    """m(A; cases) with the prior `count` in every cell, for a structure that scores the controls otherwise."""
+class DirichletCells:
+    """`Dirichlet` with the prior `count` in every cell, so with the mass count × 3^k."""
 
     count: float = 0.5
 
@@ -69,18 +72,90 @@ class AmongCases:
         if not 0 < self.count < np.inf:
             raise InputError(f"the prior count must be positive, not {self.count}")
 
-    def bind(self, n_people: int) -> "CaseTables":
-        return CaseTables(_log_rising(self.count * 3.0 ** np.arange(MAX_TABLE + 1), n_people))
+    def bind(self, n_people: int) -> TableScore:
+        return CellTables(self._tables(n_people))
+
+    def _tables(self, n_people: int) -> Array:
+        return _log_rising(self.count * 3.0 ** np.arange(MAX_TABLE + 1), n_people)
+
+
+class CellTables(NamedTuple):
+    log_rising: Array  # for the mass of a table of k variants
+
+    def cell(self, counts: Array, k: Array) -> Array:
+        return _both(self.log_rising, 0, counts)
+
+    def total(self, counts: Array, k: Array) -> Array:
+        return -_both(self.log_rising, k, counts)
+
+
+@dataclass(frozen=True)
+class AmongCases(DirichletCells):
+    """m(A; cases) with the prior `count` in every cell, for a structure that scores the controls otherwise."""
+
+    def bind(self, n_people: int) -> TableScore:
+        return CaseTables(self._tables(n_people))
 
 
 class CaseTables(NamedTuple):
-    log_rising: Array  # for the mass of a table of k variants
+    log_rising: Array
 
     def cell(self, counts: Array, k: Array) -> Array:
         return jnp.stack([self.log_rising[0, counts[1]], 0])
 
     def total(self, counts: Array, k: Array) -> Array:
         return jnp.stack([-self.log_rising[k, counts[1]], 0])
+
+
+@dataclass(frozen=True)
+class CellMixture:
+    """Only some cells differ between cases and controls, as the BEAM3 paper suggests in closing.
+
+    Without association the score is `Dirichlet(mass)`'s m(A; everyone). With it, that is multiplied for each cell by
+    1 - share + share · B(n + strength π) / (B(strength π) Π_s π_s^n_s). n counts the cell's people by trait state,
+    π is the states' shares of the whole table, and B is the multivariate beta function.
+    """
+
+    share: float = 0.5
+    strength: float = 4.0
+    mass: float = 1.5
+
+    def __post_init__(self) -> None:
+        if not (0 < self.share <= 1 and 0 < self.strength < np.inf):
+            raise InputError(f"{self} needs 0 < share <= 1 and a positive strength")
+
+    def bind(self, n_people: int) -> "MixtureTables":
+        return MixtureTables(Dirichlet(self.mass).bind(n_people), jnp.float64(self.share), jnp.float64(self.strength))
+
+
+class MixtureTables(NamedTuple):
+    null: DirichletTables
+    share: Array
+    strength: Array
+    states: Array | None = None  # π
+
+    def within(self, counts: Array) -> "MixtureTables":
+        return self._replace(states=jnp.maximum(counts / jnp.maximum(counts.sum(), 1), 1e-100))
+
+    def cell(self, counts: Array, k: Array) -> Array:
+        assert self.states is not None
+        prior = self.strength * jnp.append(self.states, 1)
+        rising = special.gammaln(prior + jnp.append(counts, counts.sum())) - special.gammaln(prior)
+        own = (rising[:-1] - counts * jnp.log(self.states)).sum() - rising[-1]
+        mixed = jnp.logaddexp(jnp.log1p(-self.share), jnp.log(self.share) + own)
+        return self.null.cell(counts, k)[1] + jnp.stack([mixed, 0])
+
+    def total(self, counts: Array, k: Array) -> Array:
+        return jnp.full(2, self.null.total(counts, k)[1])
+
+
+def for_table(score: TableScore, totals: Callable[[], Array]) -> TableScore:
+    """The score of a table with these counts by state, which are taken only if it asks for them."""
+    return score.within(totals()) if hasattr(score, "within") else score
+
+
+def _both(log_rising: Array, row: Array | int, counts: Array) -> Array:
+    return jnp.stack([sum(log_rising[row, n] for n in counts), log_rising[row, counts.sum()]])
 
 
 def _log_rising(a: np.ndarray, n_people: int) -> Array:

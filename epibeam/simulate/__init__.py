@@ -1,5 +1,5 @@
 """Simulated studies."""
 
-from epibeam.simulate.planted import planted_study
+from epibeam.simulate.planted import module_study, planted_study
 
-__all__ = ["planted_study"]
+__all__ = ["module_study", "planted_study"]

@@ -15,7 +15,7 @@ def loci_of(chrom, counted):
     members = np.repeat(list(counted), list(counted.values()), axis=0)[None]
     links = (members[..., None] >= 0) & (members[..., None, :] >= 0)
     with jax_settings():
-        return find_loci(study, Panel.of(study), Draws(members, links, *np.zeros((2, 1, members.shape[1]))))
+        return find_loci(study, Panel.of(study), Draws(members, links, *np.zeros((3, 1, members.shape[1]))))
 
 
 def test_a_locus_counts_each_draw_once_and_its_set_covers_95_percent():

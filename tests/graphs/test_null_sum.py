@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 import epibeam as eb
 from epibeam.graphs.graph import Graph
-from epibeam.models.model import LogPosterior
+from epibeam.models.posterior import LogPosterior
 from epibeam.runtime import jax_settings, native
 
 

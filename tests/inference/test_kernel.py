@@ -68,11 +68,12 @@ def test_a_start_with_no_weight_recovers():
     assert np.isfinite(idata["posterior"]["log_posterior"]).all()
 
 
-def test_the_compiled_kernel_copies_no_large_array():
+@pytest.mark.parametrize("model", ["beam3", "beam2", "epimode"])
+def test_the_compiled_kernel_copies_no_large_array(model):
     """XLA copies a ref whose reads and writes it cannot order, and one such copy slows a step tenfold."""
     with jax_settings():
-        chains = Chains(small_study(0), eb.models.beam3(), 1, 0, print)
-        arguments = (np.zeros(2, np.uint32), chains.graphs[0], chains.target, chains.proposal, 1, 1)
+        chains = Chains(small_study(0), getattr(eb.models, model)(), 1, 0, print)
+        arguments = (np.zeros(2, np.uint32), chains.states[0], chains.target, chains.mixture, 1, 1)
         program = advance.lower(*arguments).compile().as_text()
     copied = [
         prod(map(int, shape.split(","))) for shape in re.findall(r"\[([\d,]+)\]\S* copy\((?!\S*broadcast)", program)

@@ -1,10 +1,14 @@
+from dataclasses import replace
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import pytest
 from numpyro.distributions import Normal
-from plain import small_study
-from scipy.special import expit, softmax
+from numpyro.infer import MCMC
+from plain import log_posterior, small_study
+from scipy.special import expit, logsumexp, softmax
 from scipy.stats import norm
 
 import epibeam as eb
@@ -45,3 +49,36 @@ def test_the_coefficient_and_the_variants_match_enumeration_over_a_grid():
 def test_a_numpyro_model_that_cannot_be_used_is_refused(model, message):
     with pytest.raises(eb.InputError, match=message):
         eb.fit_hierarchical(small_study(0), model)
+
+
+def test_a_pitman_yor_parameter_matches_enumeration_over_a_grid():
+    calls, grid = np.random.default_rng(0).binomial(2, 0.5, (60, 3)), np.linspace(-12, 8, 41)
+    study = eb.Study.from_arrays(calls, (calls[:, 0] + calls[:, 1]) % 2)
+    logs = [
+        logsumexp(list(log_posterior(study, 0.7, concentration=np.exp(a), discount=0, edge=1e-9).values()))
+        for a in grid
+    ]
+    weights = softmax(logs + norm.logpdf(grid, 0, 2))
+
+    structure = eb.graphs.CliqueForest(edges=eb.priors.Edges(1e-9))
+    model = replace(eb.models.beam3(prior=0.7), structure=structure)
+
+    def partition():
+        return eb.priors.PitmanYor(jnp.exp(numpyro.sample("a", Normal(0, 2))), 0.0)
+
+    idata = eb.fit_hierarchical(study, model=model, partition=partition, chains=2, draws=1500)
+    assert abs(weights @ grid) > 0.4
+    assert float(idata["posterior"]["a"].mean()) == pytest.approx(weights @ grid, abs=0.15)
+
+
+def test_the_kernel_runs_by_itself_under_numpyros_mcmc():
+    study, model = small_study(5, people=40), eb.models.epimode(prior=0.4)
+    kernel = eb.GraphKernel(study, model)
+    mcmc = MCMC(kernel, num_warmup=10, num_samples=8000, progress_bar=False)
+    with pytest.raises(eb.InputError, match="needs float64"):
+        mcmc.run(jax.random.key(0))
+    with jax.enable_x64(True):
+        mcmc.run(jax.random.key(0))
+    found, expected = eb.variant_table(kernel.results(mcmc)), eb.exact(study, model)
+    for name in ("pip", "p_ld_module"):
+        assert found[name].to_numpy() == pytest.approx(expected[name].to_numpy(), abs=0.025)

@@ -62,3 +62,29 @@ def test_a_score_that_is_wrong_is_named(function, message):
 
     with pytest.raises(eb.InputError, match=rf"Mine\.cell {message}"):
         eb.fit(small_study(0), replace(eb.models.beam3(), score=Mine()))
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"attach": lambda self, graph, anchor, way: anchor}, r"Mine\.attach gave shape \(\)"),
+        ({"attach": lambda self, graph, anchor, way: graph.slots}, r"Mine\.attach must give int8"),
+        ({"log_terms": lambda self, graph, scores: jnp.zeros(int(graph.size))}, r"Mine\.log_terms cannot be traced"),
+        ({"log_terms": lambda self, graph, scores: jnp.full(2, jnp.nan)}, r"Mine\.log_terms gave NaN"),
+        ({}, "Mine needs the method log_terms"),
+    ],
+)
+def test_a_structure_that_is_wrong_is_named(methods, message):
+    alone = {"attach": lambda self, graph, anchor, way: graph.at(graph.size).astype(jnp.int8)}
+    rules = type("Mine", (eb.graphs.Rules,), alone | methods | {"__module__": "notebook"})
+    structure = type("Lone", (eb.graphs.Structure,), {"bind": lambda self, study, capacity: rules()})
+    with pytest.raises(eb.InputError, match=message):
+        eb.fit(small_study(0), replace(eb.models.beam3(), structure=structure()))
+
+
+def test_a_move_that_is_wrong_is_named():
+    def forgetful(u, graph):
+        return graph
+
+    with pytest.raises(eb.InputError, match="the move forgetful gave shape"):
+        eb.fit(small_study(0), replace(eb.models.beam3(), moves=[forgetful]))

@@ -1,0 +1,150 @@
+"""The published models and users' own parts, beside each other.
+
+python benchmarks/models.py commands STUDY   whole-process CPU time of beam1, beam2 and epimode, in Y
+python benchmarks/models.py parts STUDY      a user's prior, score and network, against beam3
+python benchmarks/models.py permuted STUDY   the strongest locus of each model with the trait permuted
+python benchmarks/models.py modules N        recovery of two modules with their LD sets, in N simulated studies
+python benchmarks/models.py annotations N    coverage and power of a NumPyro prior, in N simulated studies
+python benchmarks/models.py blocks STUDY     beam2's boundaries against the published ones in blocks.tsv beside it
+"""
+
+import json
+import runpy
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import networkx as nx
+import numpy as np
+import numpyro
+import pandas as pd
+from numpyro.distributions import Normal
+from numpyro.infer import MCMC
+from scipy.special import expit
+from speed import process, yardstick
+
+import epibeam as eb
+
+OTHERS = ("beam1", "beam2", "epimode")
+
+
+def commands(prefix):
+    with tempfile.TemporaryDirectory() as scratch:
+        unlinked = eb.simulate.module_study()[0]
+        write_bed(unlinked, Path(scratch, "unlinked.bed"))
+        y = yardstick(prefix, scratch)[0]
+        print(f"Y = {y:.1f} s")
+        for model in OTHERS:
+            for study in (f"{scratch}/unlinked", f"{scratch}/unlinked", prefix):  # the first fills the cache
+                cpu, _, memory = process(
+                    [sys.executable, "-m", "epibeam", "fit", study, "--model", model, "--out", scratch]
+                )
+                converged = json.loads(Path(scratch, "run.json").read_text())["converged"]
+                print(
+                    f"{model:8} {Path(study).name:10} {cpu:5.1f} s {cpu / y:5.2f} Y {memory:4.1f} GB {converged=}",
+                    flush=True,
+                )
+
+
+def write_bed(study, path):
+    from bed_reader import to_bed
+
+    labels = {"sid": study.variants, "chromosome": study.dataset["chrom"], "bp_position": study.dataset["pos"]}
+    to_bed(
+        path, study.genotypes().to_numpy(), {k: np.asarray(v) for k, v in labels.items()} | {"pheno": study.trait + 1}
+    )
+
+
+def parts(prefix):
+    study, beam3, examples = eb.read(prefix), eb.models.beam3(), Path(__file__).parents[1] / "examples"
+    random = np.random.default_rng(0)
+    network = nx.Graph(random.choice(study.variants, (20_000, 2)).tolist())
+    nx.set_edge_attributes(network, 5.0, "weight")
+    models = {
+        "beam3": beam3,
+        "a partition prior": runpy.run_path(str(examples / "new_prior.py"))["model"],
+        "a score": runpy.run_path(str(examples / "new_score.py"))["model"],
+        "a network": replace(beam3, structure=eb.graphs.CliqueForest(edges=eb.priors.Edges(weighted_by=network))),
+    }
+    for name, model in models.items():
+        seconds = [_seconds(study, model, seed) for seed in range(4)]
+        print(f"{name:18} {np.median(seconds[1:]):.1f} CPU s", flush=True)
+
+
+def _seconds(study, model, seed):
+    start = time.process_time()
+    eb.fit(study, model, seed=seed)
+    return time.process_time() - start
+
+
+def permuted(prefix):
+    study = eb.read(prefix)
+    for seed, name in enumerate(OTHERS):
+        idata = eb.fit(
+            study.with_trait(np.random.default_rng(seed).permutation(study.trait)), getattr(eb.models, name)()
+        )
+        strongest = eb.locus_table(idata)[["chrom", "start", "pip", "p_joint"]].head(3).to_numpy().tolist()
+        print(name, "converged" if eb.run_record(idata)["converged"] else "not converged", strongest, flush=True)
+
+
+def modules(repeats):
+    rows = []
+    for seed in range(int(repeats)):
+        study, truth = eb.simulate.module_study(seed=seed)
+        idata, proxy = eb.fit(study, eb.models.epimode()), dict(truth["ld_sets"])
+        table, variants = eb.module_table(idata), eb.variant_table(idata).set_index("id")
+        members = [frozenset(both.split(",")) for both in table["cores"] + "," + table["peripherals"]]
+        chances = table["p_module"].where(table["kind"] == "epistatic", 0).groupby(np.array(members)).sum()
+        found = [chances.get(frozenset([*cores, *map(proxy.get, cores)]), 0) > 0.5 for cores in truth["modules"]]
+        in_ld = variants["p_ld_module"][np.ravel(truth["ld_modules"])] > 0.5
+        rows.append((eb.run_record(idata)["converged"], np.mean(found), in_ld.mean()))
+    print("converged {:.0%}, whole modules {:.0%}, LD modules {:.0%}".format(*np.mean(rows, axis=0)))
+
+
+def annotations(repeats, n=600, people=2000, truth=2.5):
+    """A tenth of the variants are annotated. Causal ones have an odds ratio of 1.5 for each allele."""
+    annotated = np.arange(n) % 10 == 0
+
+    def log_odds():
+        return numpyro.sample("intercept", Normal(-5, 1.5)) + numpyro.sample("beta", Normal(0, 3)) * annotated
+
+    mcmc, rows = None, []
+    for seed in range(int(repeats)):
+        random = np.random.default_rng(seed)
+        causal = random.random(n) < expit(-5 + truth * annotated)
+        calls = random.binomial(2, random.uniform(0.2, 0.5, n), (people, n))
+        signal = np.log(1.5) * calls[:, causal].sum(axis=1)
+        study = eb.Study.from_arrays(calls, (random.random(people) < expit(signal - signal.mean())).astype(int))
+        kernel = eb.GraphKernel(study, log_odds=log_odds, chains=1)
+        # One MCMC serves every study, and so compiles once.
+        mcmc = mcmc or MCMC(kernel, num_warmup=200, num_samples=600, progress_bar=False, jit_model_args=True)
+        with jax.enable_x64(True):
+            mcmc.run(jax.random.key(seed), kernel.data())
+        fits = kernel.results(mcmc), eb.fit(study, chains=1, draws=300)
+        low, high = np.quantile(fits[0].posterior["beta"], [0.025, 0.975])
+        found = [eb.variant_table(idata)["pip"].to_numpy() > 0.5 for idata in fits]
+        rows.append((low < truth < high, causal.sum(), *((f & c).sum() for c in (causal, ~causal) for f in found)))
+    names = ["covered", "causal", "found", "found by the flat prior", "false", "false by the flat prior"]
+    print(pd.DataFrame(rows, columns=names).mean().to_string())
+
+
+def blocks(prefix):
+    published = pd.read_csv(Path(prefix).with_name("blocks.tsv"), sep="\t")["daly_block"].to_numpy()
+    idata = eb.fit(eb.read(prefix), eb.models.beam2())
+    p = eb.variant_table(idata)["p_boundary"].to_numpy()
+    print("converged:", eb.run_record(idata)["converged"], f"; {p.sum():.1f} blocks expected")
+    inside = np.append(False, (published[1:] == published[:-1]) & (published[1:] > 0))
+    print(f"mean p_boundary: {p[1:][~inside[1:]].mean():.2f} between published blocks, {p[inside].mean():.2f} within")
+    for block in range(2, published.max() + 1):
+        gap = np.arange(np.flatnonzero(published == block - 1)[-1], np.flatnonzero(published == block)[0]) + 1
+        print(f"before block {block}: {p[gap].sum():.2f}; within 2 variants: {p[gap[0] - 2 : gap[-1] + 3].sum():.2f}")
+
+
+if __name__ == "__main__":
+    checks = {check.__name__: check for check in (commands, parts, permuted, modules, annotations, blocks)}
+    if len(sys.argv) != 3 or sys.argv[1] not in checks:
+        raise SystemExit(__doc__)
+    checks[sys.argv[1]](sys.argv[2])
