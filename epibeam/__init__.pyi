@@ -1,4 +1,4 @@
-from . import graphs, models, simulate
+from . import graphs, models, significance, simulate
 from .checking import check
 from .comparing import compare, comparison_table
 from .data.reading import read
@@ -51,6 +51,7 @@ __all__ = [
     "run_record",
     "save",
     "scores",
+    "significance",
     "simulate",
     "traces",
     "variant_table",

@@ -9,6 +9,7 @@ from epibeam.cli import main
 
 COLUMNS = {
     "variants.tsv": "id chrom pos pip p_marginal p_joint mcse r_hat ess",
+    "modules.tsv": "kind size cores peripherals p_module p_cores",
     "pairs.tsv": "id1 id2 p_pair",
     "loci.tsv": "locus chrom start end lead pip p_joint snps",
 }

@@ -32,7 +32,8 @@ def model_name(name: str) -> str:
 
 def report(idata: Any, loci: Any) -> str:
     record = eb.run_record(idata)
-    lines = [*record["notes"], "{variants:,} SNPs, {cases:,} cases, {controls:,} controls".format(**record["qc"])]
+    people = "{cases:,} cases, {controls:,} controls" if "cases" in record["qc"] else "{people:,} people"
+    lines = [*record["notes"], ("{variants:,} SNPs, " + people).format(**record["qc"])]
     length = f"{record['options']['chains']} chains of {record['draws']:,} draws"
     if record["converged"]:
         lines += [f"Converged: {length} in {sum(record['timings'].values()):.1f} s", ""]

@@ -72,6 +72,8 @@ def export(
         posterior[name] = (*sample, *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values
     groups = {"posterior": posterior, "graphs": graphs, "variants": variants}
     groups |= {"pairs": _from_frame(pair_table, "pair"), "loci": _from_frame(loci.table, "row")}
+    if len(study.dropped):
+        groups["dropped"] = _from_frame(study.dropped, "dropped_variant")
     return _for_arviz(xr.DataTree.from_dict(groups))
 
 

@@ -21,7 +21,7 @@ def save(idata: InferenceData, out: str | PathLike[str]) -> None:
 
 def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> None:
     """`options` are the command's, which `run.json` lists beside those of `fit`."""
-    write_table(summaries.variant_table(idata), folder / "variants.tsv")
+    write_table(summaries.input_table(idata), folder / "variants.tsv")
     write_table(summaries.pair_table(idata), folder / "pairs.tsv")
     write_table(summaries.locus_table(idata), folder / "loci.tsv")
     write_table(summaries.module_table(idata), folder / "modules.tsv")

@@ -24,6 +24,17 @@ def variant_table(idata: InferenceData) -> pd.DataFrame:
     return pd.DataFrame({"id": variants["variant"].to_numpy()} | {n: variants[n].to_numpy() for n in names})
 
 
+def input_table(idata: InferenceData) -> pd.DataFrame:
+    """`variant_table` in the input's order, with the variants that reading left out and why they were `dropped`."""
+    table = variant_table(idata).assign(dropped="")
+    table.index = group(idata, "variants").coords.get("position", table.index).to_numpy()
+    if "dropped" in idata:
+        dropped = group(idata, "dropped").to_dataframe().set_index("position").rename(columns={"reason": "dropped"})
+        zeros = dict.fromkeys(table.columns.difference([*dropped, "r_hat", "ess"]), 0)
+        table = pd.concat([table, dropped.assign(**zeros)])
+    return table.sort_index().reset_index(drop=True)
+
+
 def pair_table(idata: InferenceData) -> pd.DataFrame:
     """The pairs that are together with a chance above 0.01, most probable first."""
     return group(idata, "pairs").to_dataframe().reset_index(drop=True)

@@ -87,3 +87,14 @@ def test_variant_names_stay_text_in_tables_and_graphs(tmp_path):
     assert pd.read_csv(tmp_path / "variants.tsv", sep="\t")["id"].tolist() == ["'=1+1", *names[1:]]
     assert pd.read_csv(tmp_path / "loci.tsv", sep="\t")["snps"][0] == "'=1+1"
     assert set(nx.read_graphml(tmp_path / "graph.graphml")) == {"=1+1", "<script>"}
+
+
+def test_a_dropped_variant_keeps_its_row_with_the_reason(tmp_path):
+    study = small_study(0, effect=2)
+    frame = study.genotypes().to_pandas().assign(snp2=0, status=study.trait)
+    frame.to_csv(tmp_path / "study.csv", index=False)
+    eb.save(eb.fit(eb.read(tmp_path / "study.csv")), tmp_path)
+    table = pd.read_csv(tmp_path / "variants.tsv", sep="\t")
+    assert table["id"].tolist() == study.variants.tolist()
+    assert table["dropped"].notna().tolist() == [False, False, True, False, False]
+    assert table["pip"][[0, 2]].tolist() == [1, 0]
