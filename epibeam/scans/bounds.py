@@ -43,8 +43,8 @@ def of_table(table: Array, row: Array, n_states: int, margins: Margins, floor: A
 def _of_counts(counts: Array, start: Array, margins: Margins, floor: Array) -> Array:
     """By iterative proportional fitting, which keeps any offset that the expected counts in `start` carry."""
 
-    def refit(fit: Array) -> Array:
-        for axes in (*margins, [counts.ndim - 2]):
+    def refit(fit: Array, terms: Margins = ((counts.ndim - 2,), *margins)) -> Array:
+        for axes in terms:
             fit = fit * (_sum(counts, axes) / (_sum(fit, axes) + TINY))
         return fit
 
@@ -55,8 +55,13 @@ def _of_counts(counts: Array, start: Array, margins: Margins, floor: Array) -> A
         """n log(n / m) - n + m <= (n - m)² / (m + min(n, m)), which is as tight near n = m."""
         return 2 * _total((counts - fit) ** 2 / (fit + lax.select(counts < fit, counts, fit) + TINY))
 
+    def closer() -> Array:
+        fit = refit(start, margins)
+        nearer = jnp.minimum(bound, rough(fit))
+        return lax.cond(_is_open(nearer, floor), lambda: _tighten(nearer, fit, refit, deviance, floor), lambda: nearer)
+
     bound = rough(start)
-    return lax.cond(_is_open(bound, floor), lambda: _tighten(bound, start, refit, deviance, floor), lambda: bound)
+    return lax.cond(_is_open(bound, floor), closer, lambda: bound)
 
 
 def _of_sums(counts: Array, sums: Array, squares: Array, margins: Margins, floor: Array) -> Array:

@@ -46,7 +46,7 @@ def scan(
         raise InputError(f"order must be 2 or 3, not {order!r}")
     if stat not in STATS:
         raise InputError(f"stat must be {' or '.join(STATS)}, not {stat!r}")
-    layout = Layout.of(int(order), _chosen(study, snps), _chosen(study, against))
+    layout = Layout.of(study, int(order), _chosen(study, snps), _chosen(study, against))
     n_sets, name = layout.n_sets, "pairs" if order == 2 else "triples"
     if n_sets == 0:
         raise InputError(f"there are no {name} to scan: too few different SNPs were given")

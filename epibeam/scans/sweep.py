@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from epibeam.data import bits
 from epibeam.data.study import Study
 from epibeam.scans.ratios import Ratios
-from epibeam.scans.rows import SIDE
+from epibeam.scans.rows import SIDE, state_masks
 from epibeam.scans.screen import Screen
 
 Piece = tuple[range, ...]  # the places of each member but the last
 
 SHORTLIST = 400  # with covariates, this many sets more than twice the top are fitted in full
+MAIN_EFFECT = 6  # a variant's χ², for each trait state past the first
 ROUNDING = 2e-6  # allowed for a bound's float32 arithmetic, for each person
 
 
@@ -29,10 +31,12 @@ class Layout(NamedTuple):
     first_partner: int
 
     @classmethod
-    def of(cls, order: int, leading: np.ndarray, partners: np.ndarray) -> "Layout":
+    def of(cls, study: Study, order: int, leading: np.ndarray, partners: np.ndarray) -> "Layout":
         """For the sets with one member in `leading` and the rest in `partners`, each once."""
         parts = np.setdiff1d(leading, partners), np.intersect1d(leading, partners), np.setdiff1d(partners, leading)
-        return cls(order, np.concatenate(parts), len(parts[0]) + len(parts[1]), len(parts[0]))
+        cost = _cost_to_lead(study)
+        variants = np.concatenate([part[np.argsort(cost[part], kind="stable")] for part in parts])
+        return cls(order, variants, len(parts[0]) + len(parts[1]), len(parts[0]))
 
     @property
     def n_sets(self) -> int:
@@ -54,6 +58,22 @@ class Layout(NamedTuple):
         rows = np.array(list(product(*piece[::-1])))[:, ::-1]
         rows = rows[(np.diff(rows) > 0).all(axis=1)]
         return rows, np.maximum(rows[:, -1], self.first_partner - 1)
+
+
+def _cost_to_lead(study: Study) -> np.ndarray:
+    """An order for the variants, which bears only on speed.
+
+    Counting costs in proportion to the carriers of a set's earlier members, so rare variants come early. Before them
+    come those with a main effect, which the cheapest bound allows for in every member but the last.
+    """
+    states, cost = state_masks(study.states), np.empty(study.n_variants)
+    for rows in bits.chunks(study.n_variants, study.n_people):
+        counts = np.bitwise_count(bits.indicators(study.packed[rows])[:, :, None] & states).sum(axis=3, dtype=float)
+        by_genotype = counts.sum(axis=2)
+        expected = by_genotype[..., None] * counts.sum(axis=1, keepdims=True) / (by_genotype.sum(1)[:, None, None] + 1)
+        chi2 = ((counts - expected) ** 2 / (expected + 1)).sum(axis=(1, 2))
+        cost[rows] = np.where(chi2 > MAIN_EFFECT * (len(states) - 1), -chi2, study.n_people - by_genotype.max(axis=1))
+    return cost
 
 
 class Best(NamedTuple):

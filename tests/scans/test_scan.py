@@ -99,7 +99,7 @@ def test_the_screen_loses_none_of_the_top_sets(kind, order, stat, missing):
 @pytest.mark.parametrize(("kind", "order", "stat", "missing"), CASES)
 def test_every_bound_is_above_its_statistic_and_most_are_tight(kind, order, stat, missing):
     study = hard_study(kind, 600, missing=missing, seed=2)
-    layout = Layout.of(order, np.arange(3), np.arange(600))
+    layout = Layout.of(study, order, np.arange(3), np.arange(600))
     with jax_settings():
         sweep = Sweep(study, layout, stat, 1)
         rows, after = layout.rows(next(layout.pieces()))
@@ -124,7 +124,7 @@ def test_pieces_run_apart_and_in_any_order_merge_into_the_scan(monkeypatch):
     random = np.random.default_rng(0)
     calls = random.binomial(2, 0.4, (300, 2300))
     study = eb.Study.from_arrays(calls, (calls[:, 511] + calls[:, 2299]) % 2)
-    layout = Layout.of(2, np.arange(2300), np.arange(2300))
+    layout = Layout.of(study, 2, np.arange(2300), np.arange(2300))
     with jax_settings():
         sweep = Sweep(study, layout, "interaction", 20)
         best = merge([sweep.run(piece) for piece in list(layout.pieces())[::-1]], 20)
