@@ -61,16 +61,24 @@ class Counter:
     def call(self, masks: Array, group: Array, first: Array | int, stop: Array | int) -> Array:
         """List the people in a range of words of one of the (group, word) masks; return how many runs they fill."""
 
-        def list_word(word: Array, n: Array) -> Array:
-            def list_person(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-                people, n = carry
-                self.seats[n] = word * WORD + NOBODY + jnp.uint32(lax.population_count(~people & (people - 1)))
-                return people & (people - 1), n + 1
+        def list_word(word: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            def list_four(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                """What it writes past the word's last person is overwritten later."""
+                seats, n, people = carry
+                for i in range(4):
+                    below = lax.sub(people, np.uint64(1))
+                    bit = lax.population_count(lax.bitwise_and(lax.bitwise_not(people), below))
+                    seat = lax.add(lax.convert_element_type(bit, np.uint32), first_seat)
+                    seats = lax.dynamic_update_slice(seats, lax.broadcast(seat, [1]), [lax.add(n, np.uint32(i))])
+                    people = lax.bitwise_and(people, below)
+                return seats, n + 4, people
 
-            return lax.while_loop(lambda carry: carry[0] != 0, list_person, (at(masks, group, word), n))[1]
+            people, first_seat = at(masks, group, word), word * WORD + NOBODY
+            seats, _, _ = lax.while_loop(lambda carry: carry[2] != 0, list_four, (*carry, people))
+            return seats, carry[1] + jnp.uint32(lax.population_count(people))
 
-        n = lax.fori_loop(jnp.uint32(first), jnp.uint32(stop), list_word, jnp.uint32(0))
-        self.seats[jax.ds(n, RUN)] = jnp.zeros(RUN, jnp.uint32)
+        seats, n = lax.fori_loop(jnp.uint32(first), jnp.uint32(stop), list_word, (self.seats[...], jnp.uint32(0)))
+        self.seats[...] = lax.dynamic_update_slice(seats, jnp.zeros(RUN, jnp.uint32), [n])
         return lax.div(n + (RUN - 1), np.uint32(RUN))
 
     def count(self, tile: Array, n_runs: Array) -> Array:

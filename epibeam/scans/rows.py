@@ -53,7 +53,7 @@ class Planner:
         called = np.bitwise_count(~(packed[:, 0] & packed[:, 1])).sum(axis=1)[variants]
         self.n_planes = 2 if called.min() == len(channels.states) else 3
 
-    def people(self, places: np.ndarray | slice) -> np.ndarray:
+    def people(self, places: np.ndarray) -> np.ndarray:
         """(variant, 1 + plane, word): those with the commonest genotype, then those in each plane."""
         packed = self.packed[self.variants[places]]
         genotypes = bits.indicators(packed)
@@ -79,7 +79,7 @@ class Planner:
         rests = np.insert(np.tile(lines, (n_rows, 1, 1)), 1, slot.size + sources, axis=2)
 
         own = cell_masks(people[members, 1:])
-        masks = np.concatenate([shared, *own])[:, None] & self.states
+        masks = np.concatenate([shared, own.reshape(-1, self.n_words)])[:, None] & self.states
         own_slots = slot[(slice(1, None),) * slot.ndim].ravel()
         # Squares matter only in a table's total, from which the genotypes of a row's first member cancel out.
         no_squares = (len(self.states) == 1) & (np.arange(len(own_slots)) < 2 * len(own_slots) // n_planes)

@@ -14,7 +14,7 @@ from epibeam.runtime import native, padded, repeat
 from epibeam.scans import bounds
 from epibeam.scans.rows import ROWS, Channels, Plan, Planner, n_slots
 
-COLUMNS = 4 * TILE  # in one call of the kernel
+TILES = {2: 4, 3: 2}  # by order: in one call of the kernel
 
 
 class Screen:
@@ -25,11 +25,13 @@ class Screen:
         self.kernel = _kernel(order, stat)
         weights = np.pad(channels.weights, ((0, 0), (NOBODY, 0)))
         self.weights = jax.device_put(padded(weights, max(len(weights), 1), NOBODY + self.planner.n_words * WORD))
-        self.columns = []
-        for start in range(0, self.n_places, COLUMNS):
-            firsts = range(start, min(start + COLUMNS, self.n_places), TILE)
-            tiles = np.array([tile_of(self.planner.people(slice(first, first + TILE))[:, 1:]) for first in firsts])
-            self.columns.append(jax.device_put(padded(tiles, COLUMNS // TILE)))
+        # Every row meets the last tile, so it is the first that has the empty places.
+        firsts, n_tiles = range(-(-self.n_places % TILE), self.n_places, TILE), TILES[order]
+        self.calls = []
+        for some in (firsts[i : i + n_tiles] for i in range(0, len(firsts), n_tiles)):
+            places = np.maximum(np.add.outer(some, np.arange(TILE)), 0)
+            tiles = np.array([tile_of(self.planner.people(tile)[:, 1:]) for tile in places])
+            self.calls.append((some[0], some[-1] + TILE, jax.device_put(padded(tiles, n_tiles))))
 
     def above(
         self, rows: np.ndarray, after: np.ndarray, floor: Callable[[], float]
@@ -38,13 +40,14 @@ class Screen:
 
         The sets are each row with each place past its `after`, which must not fall from one row to the next.
         """
-        plan = jax.device_put(self.planner.plan(rows, after))
-        for start in range((after[0] + 1) // COLUMNS * COLUMNS, self.n_places, COLUMNS):
-            extent, level = np.array([start, self.n_places], np.int32), np.float32(floor())
-            values = np.asarray(self.kernel(self.columns[start // COLUMNS], plan, self.weights, extent, level))
-            values = values.reshape(-1, COLUMNS)[1 : 1 + len(rows)]
-            row, column = np.divmod(np.flatnonzero(values > level), COLUMNS)
-            yield np.column_stack([rows[row], start + column]), values[row, column]
+        plan = self.planner.plan(rows, after)
+        for start, stop, tiles in self.calls:
+            if stop > after[0] + 1:
+                level = np.float32(floor())
+                values = np.asarray(self.kernel(tiles, plan, self.weights, np.array([start, stop], np.int32), level))
+                values = values.reshape(ROWS + 1, -1)[1 : 1 + len(rows)]
+                row, column = np.divmod(np.flatnonzero(values > level), values.shape[1])
+                yield np.column_stack([rows[row], start + column]), values[row, column]
 
 
 @cache
@@ -53,67 +56,63 @@ def _kernel(order: int, stat: str) -> Callable[..., Array]:
 
     @native
     def screen(columns: Array, plan: Plan, weights: Array, extent: Array, floor: Array) -> Array:
-        """(step, strip, lane) bounds, with -inf where there is no set."""
-        (start, n_places), n_planes = extent, columns.shape[2] // LANES
+        """(step, tile, strip, lane) bounds, with -inf where there is no set."""
+        (start, stop), n_planes = extent, columns.shape[2] // LANES
         (_, n_cells, n_channels), dtype = plan.sizes.shape, plan.sizes.dtype
         n_states, n_words = len(plan.masks) // len(plan.slots), plan.masks.shape[1]
-        shape = n_slots(order, n_planes), n_channels, len(columns), STRIPS, n_planes * LANES
-        slots = jax.new_ref(jnp.zeros(shape, dtype))
-        out = jax.new_ref(jnp.full((ROWS + 1, COLUMNS // LANES, LANES), -jnp.inf, jnp.float32))
-        counter = Counter(columns)
+        slot_shape = n_channels, STRIPS, n_planes * LANES
+        slots = jax.new_ref(jnp.zeros((n_slots(order, n_planes), *slot_shape), dtype))
+        rests = jax.new_ref(jnp.zeros((plan.rests.shape[1] + 1, *slot_shape), dtype))
+        out = jax.new_ref(jnp.full((ROWS + 1, len(columns), STRIPS, LANES), -jnp.inf, jnp.float32))
+        counter, zero = Counter(columns), np.uint32(0)
 
-        def count(group: Array, state: Array, tiles: tuple[Array, Array]) -> None:
-            slot, n_runs = at(plan.slots, group), counter.call(plan.masks, group * n_states + state, 0, n_words)
-
-            def add_weight(tile: Array, w: Array) -> None:
+        def count(tile: Array, group: Array, state: Array) -> None:
+            def add_weight(w: Array) -> None:
                 sums = counter.weigh(tile, n_runs, at(weights, w))
-                slots[slot, n_states + w, tile] = sums + slots[slot, n_states + w, tile] * (state > 0)
+                slots[slot, n_states + w] = sums + slots[slot, n_states + w] * (state > 0)
 
-            def count_tile(tile: Array) -> None:
-                slots[slot, state, tile] = counter.count(tile, n_runs).astype(dtype)
-                if n_channels > n_states:
-                    repeat(np.uint32(0), at(plan.n_weights, group), lambda w: add_weight(tile, w))
+            slot, n_runs = at(plan.slots, group), counter.call(plan.masks, group * n_states + state, 0, n_words)
+            slots[slot, state] = counter.count(tile, n_runs).astype(dtype)
+            if n_channels > n_states:
+                repeat(zero, at(plan.n_weights, group), add_weight)
 
-            repeat(*tiles, count_tile)
+        def subtract(step: Array, i: Array) -> None:
+            # By way of another array, or XLA would first copy each slot that it reads.
+            into, whole, *parts = jnp.unstack(at(plan.rests, step, i))
+            rests[i] = reduce(lax.sub, [slots[slot] for slot in (whole, *parts)])
+            slots[into] = rests[i]
 
-        def subtract(rest: Array, tile: Array) -> None:
-            into, whole, *parts = jnp.unstack(rest)
-            slots[into, :, tile] = reduce(lax.sub, [slots[slot, :, tile] for slot in (whole, *parts)])
-
-        def visit(step: Array, strip: Array) -> None:
-            counts, sizes = (
-                slots[:n_cells, :, lax.div(strip, np.uint32(STRIPS)), strip & STRIPS - 1],
-                at(plan.sizes, step),
-            )
+        def visit(tile: Array, step: Array, strip: Array) -> None:
+            counts, sizes = slots[:n_cells, :, strip], at(plan.sizes, step)
             # Multiplying by constants makes vector code, which joining arrays does not.
             common, *planes = np.eye(4, 3, dtype=dtype)[..., None, None]
             table = common * sizes[:, None, :, None]
             for p in range(n_planes):
                 table += (planes[p] - common) * counts[:, None, :, p * LANES : (p + 1) * LANES]
 
-            places = start + jnp.int32(strip * LANES) + jnp.arange(LANES, dtype=jnp.int32)
-            real = (places > at(plan.after, step)) & (places < n_places)
+            real = np.arange(LANES, dtype=np.int32) >= first_place(tile, step) - jnp.int32(strip * LANES)
             floors = lax.select(real, jnp.full(LANES, floor), np.full(LANES, np.inf, np.float32))
             values = bounds.of_table(table, sizes, n_states, margins, floors)
-            out[step, strip] = lax.select(real, values.astype(jnp.float32), -floors)
+            out[step, tile, strip] = lax.select(real, values.astype(jnp.float32), -floors)
 
-        def take_step(step: Array) -> None:
+        def first_place(tile: Array, step: Array) -> Array:
+            """The first place in the tile that may join the step's row."""
+            return lax.max(at(plan.after, step) + 1 - start - jnp.int32(tile * TILE), np.int32(0))
+
+        def take_steps(tile: Array) -> None:
             def count_group(group: Array) -> None:
-                repeat(np.uint32(0), np.uint32(n_states), lambda state: count(group, state, tiles))
+                repeat(zero, np.uint32(n_states), lambda state: count(tile, group, state))
 
-            first, stop = at(plan.after, step) + 1 - start, n_places - start
-            tiles, rests = _span(first, stop, TILE), at(plan.rests, step)
-            repeat(at(plan.groups, step), at(plan.groups, step + 1), count_group)
-            repeat(*tiles, lambda tile: repeat(0, len(rests), lambda i: subtract(at(rests, i), tile)))
-            repeat(*_span(first, stop * (step > 0), LANES), lambda strip: visit(step, strip))
+            def take(step: Array) -> Array:
+                repeat(at(plan.groups, step), at(plan.groups, step + 1), count_group)
+                repeat(zero, np.uint32(plan.rests.shape[1]), lambda i: subtract(step, i))
+                first_strip = lax.div(jnp.uint32(first_place(tile, step)), np.uint32(LANES))
+                repeat(first_strip, jnp.uint32(STRIPS * (step > 0)), lambda strip: visit(tile, step, strip))
+                return step + 1
 
-        repeat(np.uint32(0), plan.n_steps, take_step)
+            lax.while_loop(lambda step: (step < plan.n_steps) & (first_place(tile, step) < TILE), take, jnp.uint32(0))
+
+        repeat(zero, lax.div(jnp.uint32(stop - start), np.uint32(TILE)), take_steps)
         return out[...]
 
     return screen
-
-
-def _span(first: Array, stop: Array, width: int) -> tuple[Array, Array]:
-    """The range of pieces of this width that overlap a range of a call's columns."""
-    first, stop = (jnp.uint32(lax.clamp(np.int32(0), place, np.int32(COLUMNS))) for place in (first, stop))
-    return lax.div(first, np.uint32(width)), lax.div(stop + (width - 1), np.uint32(width))

@@ -5,7 +5,7 @@ places, and its others stand at `first_partner` or later.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from math import comb
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from epibeam.scans.screen import Screen
 Piece = tuple[range, ...]  # the places of each member but the last
 
 SHORTLIST = 400  # with covariates, this many sets more than twice the top are fitted in full
+SCOUTS = 8
 MAIN_EFFECT = 6  # a variant's χ², for each trait state past the first
 ROUNDING = 2e-6  # allowed for a bound's float32 arithmetic, for each person
 
@@ -111,7 +112,9 @@ class Sweep:
         def level() -> float:
             return max(floor, self.floor(best)) * (1 - 10 * ROUNDING) - ROUNDING * self.n_people
 
-        for places, bounds in self.screen.above(rows, after, level):
+        # With no floor every set is refitted and ranked, so a few rows go first to make one.
+        parts = np.split(np.arange(len(rows)), [SCOUTS] if floor < 0 and len(rows) > SCOUTS else [])
+        for places, bounds in chain(*(self.screen.above(rows[part], after[part], level) for part in parts)):
             while len(bounds):
                 # The highest bounds go first, since their statistics lift the level past most of the others.
                 batch = np.argpartition(bounds, max(len(bounds) - self.keep - 100, 0))[-self.keep - 100 :]

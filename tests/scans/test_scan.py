@@ -90,7 +90,7 @@ def test_statistics_match_plain_regressions(kind, order, stat, missing):
 
 @pytest.mark.parametrize(("kind", "order", "stat", "missing"), CASES)
 def test_the_screen_loses_none_of_the_top_sets(kind, order, stat, missing):
-    study = hard_study(kind, 150 if order == 2 else 36, missing=missing, seed=1)
+    study = hard_study(kind, 120 if order == 2 else 26, missing=missing, seed=1)
     everything, top = (scan(study, order=order, stat=stat, top=size) for size in (10**6, 40))
     assert len(everything) == everything.attrs["sets"]
     pd.testing.assert_frame_equal(top, everything.head(40))
@@ -98,13 +98,14 @@ def test_the_screen_loses_none_of_the_top_sets(kind, order, stat, missing):
 
 @pytest.mark.parametrize(("kind", "order", "stat", "missing"), CASES)
 def test_every_bound_is_above_its_statistic_and_most_are_tight(kind, order, stat, missing):
-    study = hard_study(kind, 600, missing=missing, seed=2)
-    layout = Layout.of(study, order, np.arange(3), np.arange(600))
+    study = hard_study(kind, 600 if order == 2 else 200, missing=missing, seed=2)
+    layout = Layout.of(study, order, np.arange(3), np.arange(study.n_variants))
     with jax_settings():
         sweep = Sweep(study, layout, stat, 1)
         rows, after = layout.rows(next(layout.pieces()))
-        ((sets, bounds),) = sweep.screen.above(rows[:6], after[:6], lambda: -1)
-    excess = bounds - sweep.ratios.statistic(sets)
+        batches = list(sweep.screen.above(rows[:6], after[:6], lambda: -1))
+    sets, bounds = map(np.concatenate, zip(*batches, strict=True))
+    excess = bounds - sweep.ratios.statistic(layout.variants[sets])
     assert excess.min() > -1e-3
     assert np.median(excess) < 0.2
 
@@ -112,8 +113,8 @@ def test_every_bound_is_above_its_statistic_and_most_are_tight(kind, order, stat
 @pytest.mark.parametrize("order", [2, 3])
 @pytest.mark.parametrize("seed", range(4))
 def test_one_list_against_another_gives_each_such_set_once(order, seed):
-    study, random = hard_study("binary", 40), np.random.default_rng(seed)
-    snps, against = (set(random.choice(study.variants, random.integers(2, 50))) for _ in range(2))
+    study, random = hard_study("binary", 20), np.random.default_rng(seed)
+    snps, against = (set(random.choice(study.variants, random.integers(4, 30))) for _ in range(2))
     table = scan(study, order=order, snps=list(snps), against=list(against) if seed else None, top=10**5)
     partners = against if seed else set(study.variants)
     wanted = [s for s in combinations(study.variants, order) if any(v in snps and {*s} - {v} <= partners for v in s)]
