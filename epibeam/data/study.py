@@ -230,6 +230,11 @@ class Study:
     def __repr__(self) -> str:
         return f"Study({', '.join(f'{name}={count}' for name, count in self.counts().items())})"
 
+    def _repr_html_(self) -> str:
+        from epibeam.report.notebook import study_html
+
+        return study_html(self)
+
 
 def variant_index(dataset: xr.Dataset, variants: Sequence[str]) -> np.ndarray:
     """Where these IDs stand along a dataset's `variant` dimension."""

@@ -1,5 +1,6 @@
 """Monte Carlo error of indicators, and the verdict on convergence."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import arviz as az
@@ -31,15 +32,10 @@ def estimate(indicators: sparse.csc_array, n_chains: int) -> Estimates:
     visited = np.flatnonzero(indicators.sum(axis=0))
     drawn = indicators[:, visited]
 
-    def means(parts: int) -> np.ndarray:
-        part = np.arange(indicators.shape[0]) * parts // n_draws
-        averaging = sparse.csr_array((1 / np.bincount(part)[part], (part, np.arange(len(part)))))
-        return (averaging @ drawn).toarray()
-
     mean = drawn.sum(axis=0) / indicators.shape[0]
-    errors = [means(parts) for parts in (min(BATCHES, n_draws), 1) if parts * n_chains > 1]
+    errors = [part_means(drawn, parts * n_chains) for parts in (min(BATCHES, n_draws), 1) if parts * n_chains > 1]
     mcse = np.max([part.std(axis=0, ddof=1) / np.sqrt(len(part)) for part in errors], axis=0) * (mean < 1)
-    halves, n = means(2), n_draws / 2
+    halves, n = part_means(drawn, 2 * n_chains), n_draws / 2
     within = np.maximum(halves * (1 - halves), 0).mean(axis=0) * n / (n - 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         r_hat = np.where(mean < 1, np.sqrt((n - 1) / n + halves.var(axis=0, ddof=1) / within), np.nan)
@@ -83,3 +79,15 @@ def locus_faults(leads: np.ndarray, mcse: np.ndarray) -> list[str]:
         for lead, error in zip(leads, mcse, strict=True)
         if error > MAX_LOCUS_MCSE
     ]
+
+
+def scalar_traces(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each element of each (chain, draw, ...) array as a trace of its own, such as "beta[0]"."""
+    return {f"{name}{list(i) or ''}": a[:, :, *i] for name, a in arrays.items() for i in np.ndindex(a.shape[2:])}
+
+
+def part_means(indicators: sparse.csc_array, parts: int) -> np.ndarray:
+    """(part, column) means over equal runs of the rows. With a part for each chain, these are the chains' means."""
+    part = np.arange(indicators.shape[0]) * parts // indicators.shape[0]
+    averaging = sparse.csr_array((1 / np.bincount(part)[part], (part, np.arange(len(part)))))
+    return (averaging @ indicators).toarray()

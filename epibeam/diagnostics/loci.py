@@ -10,6 +10,7 @@ from epibeam.data.ld import clumps
 from epibeam.data.panel import Panel
 from epibeam.data.study import UNKNOWN_CHROM, Study
 from epibeam.diagnostics.convergence import estimate
+from epibeam.graphs.graph import EMPTY
 from epibeam.inference.draws import Draws
 
 LINKED = 0.25
@@ -68,6 +69,13 @@ def any_of(indicators: sparse.csc_array, groups: list[np.ndarray]) -> sparse.csc
     """(draw, group): whether any of the group's variants is in the draw."""
     columns = np.array([indicators[:, members].sum(axis=1) > 0 for members in groups], float)
     return sparse.csc_array(columns.reshape(len(groups), indicators.shape[0]).T)
+
+
+def by_locus(draws: Draws, of_variant: np.ndarray) -> Draws:
+    """The draws with each variant replaced by its locus, counted from 0, or by EMPTY outside the listed loci."""
+    locus = np.where(draws.variants == EMPTY, EMPTY, of_variant[draws.variants] - 1)
+    listed = locus != EMPTY
+    return draws._replace(variants=locus, links=draws.links * (listed[..., None] & listed[..., None, :]))
 
 
 def _credible(included: sparse.csc_array, members: np.ndarray, pip: np.ndarray) -> np.ndarray:

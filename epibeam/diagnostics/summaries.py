@@ -10,10 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from epibeam.data.study import variant_index
+from epibeam.diagnostics.drawing import ShownGraph
 from epibeam.diagnostics.export import InferenceData, group, indicator_traces
+from epibeam.diagnostics.loci import by_locus
 from epibeam.diagnostics.modules import find_modules
 from epibeam.errors import InputError
-from epibeam.graphs.graph import EMPTY
 from epibeam.inference.draws import Draws, pair_frequencies
 
 
@@ -45,6 +46,15 @@ def locus_table(idata: InferenceData) -> pd.DataFrame:
     return group(idata, "loci").to_dataframe().reset_index(drop=True)
 
 
+def locus_row(idata: InferenceData, which: int | str) -> pd.Series:
+    """The row of `locus_table` with this number, or that holds this variant."""
+    loci, variants = locus_table(idata), group(idata, "variants")
+    number = variants["locus"].to_numpy()[variant_index(variants, [which])[0]] if isinstance(which, str) else which
+    if number not in range(1, len(loci) + 1):
+        raise InputError(f"{which!r} is none of the fit's {len(loci)} loci")
+    return loci.iloc[int(number) - 1]
+
+
 def module_table(idata: InferenceData) -> pd.DataFrame:
     """Whole modules with a chance `p_module` above 0.01. `p_cores` is that of the cores, with any peripherals."""
     return find_modules(stored_draws(idata), idata["variants"]["variant"].to_numpy())
@@ -69,7 +79,8 @@ def draw_graph(idata: InferenceData, *, chain: int, draw: int) -> nx.Graph:
     graphs = group(idata, "graphs")
     at = graphs.indexes["chain"].get_loc(chain), graphs.indexes["draw"].get_loc(draw)
     ids = idata["variants"]["variant"].to_numpy()
-    return stored_draws(idata).to_networkx(at, ids, graphs.attrs["roles"].split(), graphs.attrs["kinds"].split())
+    roles, kinds = graphs.attrs["roles"].split(), graphs.attrs["kinds"].split()
+    return ShownGraph(stored_draws(idata).to_networkx(at, ids, roles, kinds))
 
 
 def block_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph:
@@ -77,7 +88,7 @@ def block_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph:
     table = variant_table(idata)
     if "p_boundary" not in table:
         raise InputError(f"{run_record(idata)['model']} has no LD blocks; beam2 has")
-    graph: nx.Graph = nx.empty_graph(table["id"])
+    graph: nx.Graph = nx.empty_graph(table["id"], ShownGraph)
     gaps = zip(table["id"], table["id"][1:], table["p_boundary"][1:], strict=False)
     graph.add_edges_from((a, b, {"kind": "block", "p_boundary": p}) for a, b, p in gaps if p < threshold)
     return graph
@@ -91,18 +102,25 @@ def consensus_graph(idata: InferenceData, *, threshold: float = 0.5) -> nx.Graph
     together with a variant of the other.
     """
     loci = locus_table(idata)
-    graph: nx.Graph = nx.Graph()
+    graph = ShownGraph()
     graph.add_nodes_from((row["lead"], row) for row in loci[loci["pip"] >= threshold].to_dict("records"))
 
-    graphs = group(idata, "graphs")
-    member = graphs["member"].to_numpy()
-    locus = np.where(member == EMPTY, EMPTY, idata["variants"]["locus"].to_numpy()[member])
-    pairs, p_pair = pair_frequencies(locus, graphs["links"].to_numpy())
-    leads = dict(zip(loci["locus"], loci["lead"], strict=True))
-    for (one, other), chance in zip(pairs, p_pair.tolist(), strict=True):
-        if one > 0 and chance >= threshold:
-            graph.add_edge(leads[one], leads[other], p_pair=chance)
+    pairs = locus_pairs(idata)
+    graph.add_weighted_edges_from(pairs[pairs["p_pair"] >= threshold].itertuples(index=False), "p_pair")
     return graph
+
+
+def locus_pairs(idata: InferenceData) -> pd.DataFrame:
+    """The pairs of loci that were ever together, by their leads `id1` and `id2`, most probable first."""
+    draws = locus_draws(idata)
+    pairs, p_pair = pair_frequencies(draws.variants, draws.links)
+    ids = idata["loci"]["lead"].to_numpy()[pairs]
+    table = pd.DataFrame({"id1": ids[:, 0], "id2": ids[:, 1], "p_pair": p_pair})
+    return table.sort_values("p_pair", ascending=False, kind="stable", ignore_index=True)
+
+
+def locus_draws(idata: InferenceData) -> Draws:
+    return by_locus(stored_draws(idata), idata["variants"]["locus"].to_numpy())
 
 
 def stored_draws(idata: InferenceData) -> Draws:

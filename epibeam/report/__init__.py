@@ -1,0 +1,5 @@
+"""HTML: the report of a fit, and how objects show in Jupyter."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
