@@ -21,7 +21,7 @@ from speed import process
 
 import epibeam as eb
 from epibeam import significance
-from epibeam.simulate.planted import linked_genotypes
+from epibeam.simulate.planted import BLOCK, linked_genotypes
 
 # MAF: (α = β, ε), for an effect size of 1 and a prevalence of 0.5. The paper has all but the first.
 ADDITIVE = {0.05: (2.0, 0.87), 0.1: (2.027585, 0.759446), 0.25: (2.066604, 0.488647), 0.4: (2.089433, 0.309114)}
@@ -84,14 +84,18 @@ def selection(options):
         name = f"{null}, {'two main effects' if effect else 'no effect'}"
         if options.only not in name:
             continue
-        rejected = np.zeros(2)
+        rejected = np.zeros(3)
         for _ in range(options.runs):
-            people = pool[random.choice(len(pool), 800, replace=False)]
-            causal = people[:, random.choice(common, 2, replace=False)].sum(axis=1)
-            trait = (random.random(800) < expit(effect * (causal - 1.2))).astype(int)
-            tests = significance.two_stage(eb.Study.from_arrays(people, trait), null=null)
-            rejected += tests["p_adjusted"].min() <= 0.05, tests["p_value"].min() * comb(10, 2) <= 0.05
-        rates = "p_adjusted {:.3f}, 45 p {:.3f}".format(*rejected / options.runs)
+            people, causal = pool[random.choice(len(pool), 800, replace=False)], random.choice(common, 2, replace=False)
+            trait = (random.random(800) < expit(effect * (people[:, causal].sum(axis=1) - 1.2))).astype(int)
+            study = eb.Study.from_arrays(people, trait)
+            tests = significance.two_stage(study, null=null)
+            # Two SNPs of one block that tag a causal SNP outside the pair do interact, so rejecting them is no error.
+            pairs = np.column_stack([study.index(tests[name]) for name in ("id1", "id2")])[..., None]
+            phantom = ((pairs // BLOCK == causal // BLOCK) & (pairs != causal)).all(axis=1).any(axis=1) & (effect > 0)
+            hit, naive = tests["p_adjusted"] <= 0.05, tests["p_value"] * comb(10, 2) <= 0.05
+            rejected += hit[~phantom].any(), naive[~phantom].any(), hit[phantom].any()
+        rates = "phantom {2:.3f}; false by 45 p {1:.3f}, by p_adjusted {0:.3f}".format(*rejected / options.runs)
         print(f"{name:28} {rates} (at most {ceiling(0.05, options.runs):.3f})", flush=True)
 
 

@@ -112,6 +112,14 @@ def test_the_spelling_of_a_null_and_the_coding_of_alleles_do_not_matter():
         assert one == pytest.approx(other)
 
 
+def test_two_proxies_of_a_causal_snp_interact_but_it_and_one_proxy_do_not():
+    alleles = 0.6 * np.eye(2) + 0.4 * np.array([0.75, 0.25])
+    proxy = np.array([np.convolve(alleles[a], alleles[b]) for a, b in ((0, 0), (0, 1), (1, 1))])
+    causal = 20_000 * np.array([[0.37, 0.19], [0.25, 0.13], [0.005, 0.055]])
+    assert exact_test(np.einsum("ck,ci,cj->ijk", causal, proxy, proxy).round()).p_value < 1e-6
+    assert exact_test(np.einsum("ik,ij->ijk", causal, proxy).round()).p_value > 0.9
+
+
 def test_r2_is_that_of_the_genotypes():
     x, y, _ = np.repeat(np.indices(STRONG.shape).reshape(3, -1), (STRONG**2).ravel() // 50, axis=1)
     assert exact_test(STRONG**2 // 50).r2 == pytest.approx(np.corrcoef(x, y)[0, 1] ** 2)
