@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from epibeam.data import bits
 from epibeam.data.panel import BLOCK, Panel
-from epibeam.inference.tiles import LANES, STRIPS, TILE, Counter, cell_masks, rarer_two, tile_of
+from epibeam.inference.tiles import LANES, STRIPS, TILE, Counter, at, cell_masks, rarer_two, tile_of
 from epibeam.runtime import bucket, native, on_all_cores, padded, repeat, when
 
 MASKS = 1024  # genotype cells in one kernel call
@@ -192,7 +192,7 @@ def _best_by_lane(
 
             def add_cell(cell: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
                 def count(state: Array, rare: Array) -> Array:
-                    found = counter.count(tile, counter.call(masks, cell, words[state], words[state + 1]))
+                    found = counter.count(tile, counter.call(partial(at, masks, cell), words[state], words[state + 1]))
                     return lax.dynamic_update_index_in_dim(rare, found.astype(jnp.float32), state, 0)
 
                 rare = lax.fori_loop(0, len(states), count, carry[2])

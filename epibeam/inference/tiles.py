@@ -7,7 +7,7 @@ costs in proportion to the group, and scans leave the commonest genotype to subt
 A tile's variants form `STRIPS` strips, one for each field of a 32-bit integer, of `LANES` lanes each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 
 import jax
@@ -58,8 +58,8 @@ class Counter:
         self.tiles = tiles
         self.seats = jax.new_ref(jnp.zeros(4 * tiles.shape[1] + RUN, jnp.uint32))
 
-    def call(self, masks: Array, group: Array, first: Array | int, stop: Array | int) -> Array:
-        """List the people in a range of words of one of the (group, word) masks; return how many runs they fill."""
+    def call(self, people_in: Callable[[Array], Array], first: Array, stop: Array) -> Array:
+        """List the people of a group, given word by word for a range of words, and return how many runs they fill."""
 
         def list_word(word: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             def list_four(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -73,7 +73,7 @@ class Counter:
                     people = lax.bitwise_and(people, below)
                 return seats, n + 4, people
 
-            people, first_seat = at(masks, group, word), word * WORD + NOBODY
+            people, first_seat = people_in(word), word * WORD + NOBODY
             seats, _, _ = lax.while_loop(lambda carry: carry[2] != 0, list_four, (*carry, people))
             return seats, carry[1] + jnp.uint32(lax.population_count(people))
 

@@ -59,7 +59,8 @@ def b_statistic(
     b = whole.b() - part.b()
     statistic, df = 2 * (b + whole.c - part.c), whole.df - part.df
     for j in range(len(subset), len(members)):  # each variant is also scored on those who lack another's call
-        b += table(slice(j, j + 1), called[:, j]).b() - table(slice(j, j + 1), complete).b()
+        if (called[:, j] > complete).any():
+            b += table(slice(j, j + 1), called[:, j]).b() - table(slice(j, j + 1), complete).b()
 
     asymptotic = max(chdtrc(df, max(statistic, 0)), np.finfo(float).tiny) if df else 1.0
     if method == "auto":

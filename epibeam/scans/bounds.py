@@ -33,11 +33,25 @@ def of_table(table: Array, row: Array, n_states: int, margins: Margins, floor: A
     if n_states == 1:
         return _of_sums(counts, sums[..., :1, :], _total(sums[..., 1:, :]), margins, floor)
     if sums.size:
-        expected = jnp.concatenate([_sum(counts, [order]) - _sum(sums, [order]), sums], order)
-        return _of_counts(counts, jnp.maximum(expected, 1e-6), margins, floor)
+        expected = jnp.maximum(jnp.concatenate([_sum(counts, [order]) - _sum(sums, [order]), sums], order), 1e-6)
+        return _of_counts(counts, expected, margins, floor)
+
     # The null model can give each cell the trait's shares in the row alone, or for a joint test in everyone.
     alone = _sum(row.reshape(*[3] * (order - 1), 1, n_states, 1), margins[-1])
-    return _of_counts(counts, _sum(counts, [order]) * (alone / (_sum(alone, [order]) + TINY)), margins, floor)
+    shares = alone / (_sum(alone, [order]) + TINY)
+    people, by_state = _sum(counts, [order]), [lax.index_in_dim(counts, s, order) for s in range(n_states)]
+    gaps = (_gap(n, people * lax.index_in_dim(shares, s, order)) for s, n in enumerate(by_state))
+    bound = 2 * _total(reduce(lax.add, gaps))
+
+    def closer() -> Array:
+        return jnp.minimum(bound, _of_counts(counts, _sum(counts, [order]) * shares, margins, floor))
+
+    return lax.cond(_is_open(bound, floor), closer, lambda: bound)
+
+
+def _gap(n: Array, m: Array) -> Array:
+    """At least n log(n / m) - n + m, and equal to it to second order, with no logarithm to compute."""
+    return (n - m) ** 2 / (m + lax.select(n < m, n, m) + TINY)
 
 
 def _of_counts(counts: Array, start: Array, margins: Margins, floor: Array) -> Array:
@@ -51,17 +65,9 @@ def _of_counts(counts: Array, start: Array, margins: Margins, floor: Array) -> A
     def deviance(fit: Array) -> Array:
         return 2 * _total(counts * jnp.log((counts + TINY) / (fit + TINY)) - counts + fit)
 
-    def rough(fit: Array) -> Array:
-        """n log(n / m) - n + m <= (n - m)² / (m + min(n, m)), which is as tight near n = m."""
-        return 2 * _total((counts - fit) ** 2 / (fit + lax.select(counts < fit, counts, fit) + TINY))
-
-    def closer() -> Array:
-        fit = refit(start, margins)
-        nearer = jnp.minimum(bound, rough(fit))
-        return lax.cond(_is_open(nearer, floor), lambda: _tighten(nearer, fit, refit, deviance, floor), lambda: nearer)
-
-    bound = rough(start)
-    return lax.cond(_is_open(bound, floor), closer, lambda: bound)
+    fit = refit(start, margins)
+    bound = 2 * _total(_gap(counts, fit))
+    return lax.cond(_is_open(bound, floor), lambda: _tighten(bound, fit, refit, deviance, floor), lambda: bound)
 
 
 def _of_sums(counts: Array, sums: Array, squares: Array, margins: Margins, floor: Array) -> Array:

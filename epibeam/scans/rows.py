@@ -31,7 +31,9 @@ class Channels(NamedTuple):
 class Plan(NamedTuple):
     """Step 0 counts the groups of people that the rows share, and each later step makes one row's tables."""
 
-    masks: Any  # (group × state, word)
+    masks: Any  # (group, word)
+    states: Any  # (state, word)
+    words: Any  # (state, 2): the range of words that holds a state's people
     n_weights: Any  # (group,) the weights that need summing
     slots: Any  # (group,) where its counts go
     groups: Any  # (step + 1,) the first group of each step
@@ -49,6 +51,7 @@ class Planner:
         self.n_words = bucket(packed.shape[2], 32)
         states = state_masks(channels.states)
         self.states = padded(states, len(states), self.n_words)
+        self.words = np.array([np.add(np.flatnonzero(mask)[[0, -1]], [0, 1]) for mask in states], np.uint32)
         self.everyone = np.bitwise_or.reduce(self.states)
         called = np.bitwise_count(~(packed[:, 0] & packed[:, 1])).sum(axis=1)[variants]
         self.n_planes = 2 if called.min() == len(channels.states) else 3
@@ -78,8 +81,7 @@ class Planner:
             lines = np.concatenate([slot[1:], slot.T[:3]])
         rests = np.insert(np.tile(lines, (n_rows, 1, 1)), 1, slot.size + sources, axis=2)
 
-        own = cell_masks(people[members, 1:])
-        masks = np.concatenate([shared, own.reshape(-1, self.n_words)])[:, None] & self.states
+        masks = np.concatenate([shared, cell_masks(people[members, 1:]).reshape(-1, self.n_words)])
         own_slots = slot[(slice(1, None),) * slot.ndim].ravel()
         # Squares matter only in a table's total, from which the genotypes of a row's first member cancel out.
         no_squares = (len(self.states) == 1) & (np.arange(len(own_slots)) < 2 * len(own_slots) // n_planes)
@@ -90,7 +92,9 @@ class Planner:
             return padded(np.concatenate([array[:1], array]), ROWS + 1)
 
         return Plan(
-            padded(masks, room).reshape(-1, self.n_words),
+            padded(masks, room),
+            self.states,
+            self.words,
             padded(n_weights.astype(np.uint32), room),
             padded(np.append(slot.size + np.arange(len(shared)), np.tile(own_slots, n_rows)).astype(np.uint32), room),
             np.append(0, len(shared) + len(own_slots) * np.arange(ROWS + 1)),
@@ -102,7 +106,8 @@ class Planner:
 
     def _channels(self, masks: np.ndarray) -> np.ndarray:
         """(row, cell, channel) from (row, cell, word)."""
-        counts = np.bitwise_count(masks[:, :, None] & self.states).sum(axis=3).astype(np.float32)
+        ones = np.ones(self.n_words, np.float32)  # a product is quicker than a sum along so short an axis
+        counts = np.stack([np.bitwise_count(masks & state).astype(np.float32) @ ones for state in self.states], axis=2)
         if not len(self.weights):
             return counts
         n_people, weights = self.weights.shape[1], self.weights.astype(float)

@@ -1,5 +1,6 @@
 """Exhaustive scans of pairs and triples."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +9,7 @@ from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from epibeam.data.study import Study
@@ -55,17 +56,31 @@ def scan(
     if not isinstance(top, Integral) or top < 1 or min(top, n_sets) > MAX_TOP:
         raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}")
 
-    with jax_settings(), tqdm(total=n_sets, unit=f" {name}", unit_scale=True, leave=False, disable=not progress) as bar:
+    with (
+        jax_settings(),
+        threadpool_limits(1, "blas"),  # its threads slow these small fits, tenfold on a busy machine
+        tqdm(total=n_sets, unit=f" {name}", unit_scale=True, leave=False, disable=not progress) as bar,
+    ):
         sweep = Sweep(study, layout, stat, min(int(top), n_sets))
         best = sweep.finish(_run(sweep, bar, on_estimate))
-    df, people = sweep.ratios.df_and_people(best.sets)
+        df, people = sweep.ratios.df_and_people(best.sets)
     statistic = best.values * (df > 0)
-    p_value = np.maximum(chdtrc(np.maximum(df, 1), statistic), np.finfo(float).tiny)
+    p_value = np.maximum(_chi2_tail(statistic, df), np.finfo(float).tiny)
     table = pd.DataFrame({f"id{i}": study.variants[members] for i, members in enumerate(best.sets.T, 1)})
     table = table.assign(statistic=statistic, df=df, p_value=p_value, p_adjusted=np.minimum(p_value * n_sets, 1))
     table = table.assign(people=people).sort_values("statistic", ascending=False, kind="stable", ignore_index=True)
     table.attrs["sets"] = n_sets
     return table
+
+
+def _chi2_tail(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """As a finite sum for whole df, since importing SciPy's would take a twentieth of a short scan's time."""
+    half = np.maximum(statistic / 2, 1e-300)
+    tail = np.where(df % 2, np.vectorize(math.erfc)(np.sqrt(half)), df == 0)
+    for twice in range(df.max() - 1):
+        term = np.exp(twice / 2 * np.log(half) - half - math.lgamma(twice / 2 + 1))
+        tail += term * ((twice % 2 == df % 2) & (twice < df - 1))
+    return np.minimum(tail, 1)
 
 
 def _chosen(study: Study, snps: Sequence[str] | None) -> np.ndarray:

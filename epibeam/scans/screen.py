@@ -59,7 +59,7 @@ def _kernel(order: int, stat: str) -> Callable[..., Array]:
         """(step, tile, strip, lane) bounds, with -inf where there is no set."""
         (start, stop), n_planes = extent, columns.shape[2] // LANES
         (_, n_cells, n_channels), dtype = plan.sizes.shape, plan.sizes.dtype
-        n_states, n_words = len(plan.masks) // len(plan.slots), plan.masks.shape[1]
+        n_states = len(plan.words)
         slot_shape = n_channels, STRIPS, n_planes * LANES
         slots = jax.new_ref(jnp.zeros((n_slots(order, n_planes), *slot_shape), dtype))
         rests = jax.new_ref(jnp.zeros((plan.rests.shape[1] + 1, *slot_shape), dtype))
@@ -71,7 +71,8 @@ def _kernel(order: int, stat: str) -> Callable[..., Array]:
                 sums = counter.weigh(tile, n_runs, at(weights, w))
                 slots[slot, n_states + w] = sums + slots[slot, n_states + w] * (state > 0)
 
-            slot, n_runs = at(plan.slots, group), counter.call(plan.masks, group * n_states + state, 0, n_words)
+            slot, words = at(plan.slots, group), jnp.unstack(at(plan.words, state))
+            n_runs = counter.call(lambda word: at(plan.masks, group, word) & at(plan.states, state, word), *words)
             slots[slot, state] = counter.count(tile, n_runs).astype(dtype)
             if n_channels > n_states:
                 repeat(zero, at(plan.n_weights, group), add_weight)

@@ -5,8 +5,8 @@ places, and its others stand at `first_partner` or later.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, product
-from math import comb
+from itertools import chain, count
+from math import comb, gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -46,17 +46,21 @@ class Layout(NamedTuple):
         return self.first_partner * comb(n_partners, self.order - 1) + among_partners
 
     def pieces(self) -> Iterator[Piece]:
-        def cut(start: int, stop: int) -> Iterator[range]:
-            return (range(at, min(at + SIDE[self.order], stop)) for at in range(start, stop, SIDE[self.order]))
-
-        last = len(self.variants) - 1
-        if self.order == 2:
-            return ((firsts,) for firsts in cut(0, min(self.n_leading, last)))
-        return ((a, b) for b in cut(max(self.first_partner, 1), last) for a in cut(0, min(self.n_leading, b[-1])))
+        """In a scattered order, so that the time of the first few foretells that of the rest."""
+        side, last = SIDE[self.order], len(self.variants) - 1
+        members = [range(min(self.n_leading, last)), range(max(self.first_partner, 1), last)][: self.order - 1]
+        shape = [-(-len(places) // side) for places in members]
+        total = prod(shape)
+        stride = next(step for step in count(int(0.618 * total)) if gcd(step, total) == 1)
+        for i in range(total):
+            corner = np.unravel_index(i * stride % total, shape)
+            piece = tuple(places[at * side : (at + 1) * side] for places, at in zip(members, corner, strict=True))
+            if piece[0][0] < piece[-1][-1] or self.order == 2:
+                yield piece
 
     def rows(self, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
         """A piece's sets less their last member, and for each the last place that cannot be that member."""
-        rows = np.array(list(product(*piece[::-1])))[:, ::-1]
+        rows = np.column_stack([places.ravel() for places in np.meshgrid(*piece)])
         rows = rows[(np.diff(rows) > 0).all(axis=1)]
         return rows, np.maximum(rows[:, -1], self.first_partner - 1)
 

@@ -85,7 +85,8 @@ def test_statistics_match_plain_regressions(kind, order, stat, missing):
     assert table["statistic"].to_numpy() == pytest.approx(statistic, abs=1e-4)
     assert table["df"].tolist() == df.tolist()
     assert table["people"].tolist() == people.tolist()
-    assert table["p_value"].to_numpy() == pytest.approx(np.where(df, chi2.sf(statistic, df), 1), rel=1e-2)
+    expected = np.where(df, chi2.sf(table["statistic"], df), 1)
+    assert table["p_value"].to_numpy() == pytest.approx(expected, rel=1e-9, abs=1e-300)
 
 
 @pytest.mark.parametrize(("kind", "order", "stat", "missing"), CASES)
