@@ -65,7 +65,8 @@ def test_permutations_agree_with_trying_every_trait(given):
     group = 3 * strata + calls[:, 0] * len(given)
     traits = [np.isin(np.arange(11), cases) * 1 for cases in combinations(range(11), 5)]
     traits = [other for other in traits if (np.bincount(group, other) == np.bincount(group, trait)).all()]
-    expected = np.mean([plain_b(calls, t, strata)[0] >= plain_b(calls, trait, strata)[0] - 1e-9 for t in traits])
+    observed = plain_b(calls, trait, strata)[0]
+    expected = np.mean([plain_b(calls, other, strata)[0] >= observed - 1e-9 for other in traits])
     result = b_statistic(eb.Study.from_arrays(calls, trait, strata=strata), ["snp0", "snp1"], given=given)
     assert result.method == "permutation"
     assert 0 < abs(result.p_value - expected) < 4 * result.p_error

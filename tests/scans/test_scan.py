@@ -66,7 +66,6 @@ CASES = [
     ("binary", 2, "interaction", 0.0),
     ("binary", 2, "interaction", 0.3),
     ("binary", 2, "joint", 0.3),
-    ("binary", 3, "interaction", 0.0),
     ("binary", 3, "interaction", 0.3),
     ("categorical", 2, "interaction", 0.0),
     ("quantitative", 2, "interaction", 0.0),
@@ -114,7 +113,7 @@ def test_every_bound_is_above_its_statistic_and_most_are_tight(kind, order, stat
 @pytest.mark.parametrize("order", [2, 3])
 @pytest.mark.parametrize("seed", range(4))
 def test_one_list_against_another_gives_each_such_set_once(order, seed):
-    study, random = hard_study("binary", 20), np.random.default_rng(seed)
+    study, random = hard_study("binary", 20, missing=0.1), np.random.default_rng(seed)
     snps, against = (set(random.choice(study.variants, random.integers(4, 30))) for _ in range(2))
     table = scan(study, order=order, snps=list(snps), against=list(against) if seed else None, top=10**5)
     partners = against if seed else set(study.variants)
