@@ -33,7 +33,7 @@ def model_html(model: Any) -> str:
 
 
 def graph_html(graph: nx.Graph) -> str:
-    title = f"Graph with {len(graph):,} nodes and {graph.number_of_edges():,} edges"
+    title = f"Graph (nodes: {len(graph):,}, edges: {graph.number_of_edges():,})"
     return fill("notebook.html", title=title, graph=graph_figure(graph))
 
 
