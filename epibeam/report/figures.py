@@ -54,8 +54,9 @@ def graph_figure(graph: nx.Graph) -> Figure:
     """A small picture for each connected part, in pixels, so that the parts wrap on a narrow screen."""
     parts = []
     for ring in [ring for ring in drawing.rings(graph) if len(ring) <= LARGEST_PART][:MOST_PARTS]:
-        radius = max(36, 7 * len(ring)) * (len(ring) > 1)
-        half = np.array([radius * (len(ring) > 2) + 14 + 4 * max(len(str(node)) for node in ring), radius + 32])
+        label = 8 * max(len(str(node)) for node in ring) + 8
+        radius = 36 * (len(ring) - 1) if len(ring) < 3 else int(np.clip(label, 90, 140) / 2 / np.sin(np.pi / len(ring)))
+        half = np.array([radius * (len(ring) > 2) + 10 + label // 2, radius + 32])
         at = {node: (half + radius * point * [1, -1]).round(1) for node, point in ring.items()}
         nodes = [(node, at[node], ring[node][1] > -0.01, graph.nodes[node]) for node in ring]
         edges = [(at[a], at[b], edge) for a, b, edge in graph.edges(ring, data=True)]

@@ -110,7 +110,7 @@ def test_a_fits_own_effects_take_the_place_of_the_observed_ones():
     columns |= {"effect": 0.625, "low": 0.125, "high": 1.5}
     tree["effects"] = xr.Dataset({name: ("cell", [value]) for name, value in columns.items()})
     page = render(tree, study)
-    assert "<td>2,1</td><td>17</td><td>0.625</td><td>0.125 to 1.5</td>" in page and "odds ratio" not in page
+    assert "<td>2,1</td><td>17</td><td>0.625</td><td>0.125 to 1.5</td>" in page and "baseline" not in page
 
 
 def test_objects_show_in_jupyter_with_their_text_escaped(hostile):
