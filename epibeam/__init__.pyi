@@ -5,6 +5,7 @@ from .data.reading import read
 from .data.study import Study
 from .diagnostics.export import load
 from .diagnostics.files import save
+from .diagnostics.prediction import effect_table, posterior_predictive, predict
 from .diagnostics.summaries import (
     block_graph,
     consensus_graph,
@@ -36,6 +37,7 @@ __all__ = [
     "comparison_table",
     "consensus_graph",
     "draw_graph",
+    "effect_table",
     "exact",
     "fit",
     "fit_hierarchical",
@@ -45,6 +47,8 @@ __all__ = [
     "models",
     "module_table",
     "pair_table",
+    "posterior_predictive",
+    "predict",
     "prior_graphs",
     "priors",
     "read",

@@ -13,14 +13,17 @@ from tqdm import tqdm
 from epibeam import __version__
 from epibeam.data.study import Study
 from epibeam.diagnostics import convergence
+from epibeam.diagnostics.effects import Effects
 from epibeam.diagnostics.export import FORMAT, InferenceData, export
 from epibeam.diagnostics.loci import Loci, find_loci
 from epibeam.errors import InputError
+from epibeam.graphs.cliques import Cliques
 from epibeam.inference.chains import LEAST_DRAWS, Chains
 from epibeam.inference.draws import Draws, further_columns
 from epibeam.inference.prior import prior_draws
 from epibeam.models.model import Model
 from epibeam.models.published import beam3
+from epibeam.models.regression import BoundRegression
 from epibeam.runtime import jax_settings
 
 FIRST_DRAWS, MOST_DRAWS = 400, 2000  # for each chain, in one attempt
@@ -111,6 +114,7 @@ class Fit:
 
     def judged(self, draws: Draws, hyperparameters: dict[str, np.ndarray]) -> Sample:
         """Loci take longer to judge, so they wait until the rest is in order."""
+        draws = draws if hyperparameters else draws.settled()
         traces = {"log_posterior": draws.log_posterior, "size": draws.size}
         for name, values in hyperparameters.items():
             traces |= {f"{name}{list(i) or ''}": values[:, :, *i] for i in np.ndindex(values.shape[2:])}
@@ -126,13 +130,18 @@ class Fit:
         study, n_draws = self.chains.study, kept.draws.log_posterior.size
         loci = kept.loci or find_loci(study, self.chains.panel, kept.draws)
         further = further_columns(self.chains.target, kept.draws, np.full(n_draws, 1 / n_draws), study.n_variants)
+        model, target, effects = self.chains.model, self.chains.target, None
+        if isinstance(target.whole, BoundRegression) and isinstance(model.structure, Cliques):
+            effects = Effects(study, model.structure, target.whole.design, target.capacity, self.seed).groups(
+                kept.draws, loci
+            )
         at_limit = float(kept.draws.at_limit.mean())
         faults = kept.faults + convergence.limit_faults(at_limit)
         moves = zip(self.chains.moves, self.chains.accepted, self.chains.tried, strict=True)
         record = {
             "format": FORMAT,
             "version": __version__,
-            "model": self.chains.model.name,
+            "model": model.name,
             "options": {"chains": kept.draws.shape[0], "draws": draws and int(draws)},
             "seed": self.seed,
             "qc": study.counts(),
@@ -148,4 +157,4 @@ class Fit:
             "search": self.chains.search.coverage,
             "timings": self.seconds,
         }
-        return export(study, self.chains.model.structure, kept.draws, kept.hyperparameters, further, loci, record)
+        return export(study, model.structure, kept.draws, kept.hyperparameters, further, loci, record, effects)

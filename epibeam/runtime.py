@@ -110,3 +110,15 @@ def by_variant(table: np.ndarray, fill: Any = 0) -> np.ndarray:
 def maybe(condition: jax.Array, change: Callable[[T], T], value: T) -> T:
     """A traced `if` as a loop of one trip or none, through which refs pass without being copied."""
     return lax.fori_loop(0, condition.astype(int), lambda _, value: change(value), value)
+
+
+def in_batches(function: Callable[..., Any], size: int, rows: Any, *args: object) -> Any:
+    """Map over a pytree's leading axis, with a function of `size` rows, the number in use, and `args`."""
+    n = len(jax.tree.leaves(rows)[0])
+
+    def batch(start: int) -> Any:
+        count = min(size, n - start)
+        result = function(jax.tree.map(lambda x: padded(x[start : start + count], size), rows), count, *args)
+        return jax.tree.map(lambda x: np.asarray(x)[:count], result)
+
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *map(batch, range(0, n, size)))

@@ -19,7 +19,8 @@ FORMULA = r"^(?=[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
 def staged(out: Path, names: Sequence[str]) -> Iterator[Path]:
     """A scratch folder inside `out`, whose files of these names move into `out` if the block ends well.
 
-    Entering proves that `out` can be written. Other files there are kept.
+    Entering proves that `out` can be written. An earlier file of a name that was not written goes, since it
+    would not belong with the new ones. Other files there are kept.
     """
     made = [folder for folder in (out, *out.parents) if not os.path.lexists(folder)]
     try:
@@ -29,7 +30,10 @@ def staged(out: Path, names: Sequence[str]) -> Iterator[Path]:
         with TemporaryDirectory(prefix=".epibeam-", dir=out) as scratch:
             yield Path(scratch)
             for name in names:
-                os.replace(Path(scratch, name), out / name)
+                if Path(scratch, name).exists():
+                    os.replace(Path(scratch, name), out / name)
+                else:
+                    (out / name).unlink(missing_ok=True)
     except FileExistsError as error:
         raise InputError(f"{out}: cannot write results there: it is a file, not a folder") from error
     except OSError as error:

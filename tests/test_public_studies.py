@@ -13,6 +13,7 @@ REFERENCES = {
     "beam1": ("linked", "missing", "unlinked"),
     "beam2": ("blocks", "missing"),
     "epimode": ("missing", "modules"),
+    "glm": ("covariate", "linked"),
 }
 
 
@@ -21,6 +22,7 @@ def reference(request, shared):
     folder, name = shared / "reference/posteriors", request.param
     expected = json.loads((folder / "expected.json").read_text())[name]
     strata = {"covar": folder / f"{name}.covar", "strata": expected["strata"]} if "strata" in expected else {}
+    strata |= {"covar": folder / f"{name}.covar", "covar_name": expected["covar"]} if "covar" in expected else {}
     return eb.read(folder / name, **strata), getattr(eb.models, expected["model"])(prior=expected["prior"]), expected
 
 

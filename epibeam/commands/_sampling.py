@@ -7,7 +7,7 @@ from typing import Any
 import epibeam as eb
 from epibeam.commands._study import pick
 
-MODELS = ("beam3", "beam2", "beam1", "epimode")
+MODELS = ("beam3", "beam2", "beam1", "epimode", "glm")
 SHOWN_ROWS = 20
 
 

@@ -33,6 +33,7 @@ def export(
     further: dict[str, np.ndarray],
     loci: Loci,
     record: dict[str, Any],
+    effects: tuple[xr.Dataset, pd.DataFrame] | None,
 ) -> InferenceData:
     """`hyperparameters` are by chain and draw, and the model's `further` results by variant."""
     n_chains, n_draws = draws.shape
@@ -72,9 +73,11 @@ def export(
         posterior[name] = (*sample, *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values
     groups = {"posterior": posterior, "graphs": graphs, "variants": variants}
     groups |= {"pairs": _from_frame(pair_table, "pair"), "loci": _from_frame(loci.table, "row")}
+    if effects is not None:
+        groups |= {"coefficients": effects[0].assign_coords(coords), "effects": _from_frame(effects[1], "effect_row")}
     if len(study.dropped):
         groups["dropped"] = _from_frame(study.dropped, "dropped_variant")
-    return _for_arviz(xr.DataTree.from_dict(groups))
+    return for_arviz(xr.DataTree.from_dict(groups))
 
 
 def indicator_traces(graphs: xr.Dataset, variants: xr.Dataset, index: np.ndarray) -> xr.DataArray:
@@ -108,7 +111,7 @@ def load(path: str | PathLike[str]) -> InferenceData:
         raise InputError(f"{path}: not a result of epibeam")
     if version > FORMAT:
         raise InputError(f"{path}: it has format {version}, and this epibeam reads up to {FORMAT}; upgrade epibeam")
-    return _for_arviz(tree)
+    return for_arviz(tree)
 
 
 def _from_frame(frame: pd.DataFrame, dimension: str) -> xr.Dataset:
@@ -118,5 +121,5 @@ def _from_frame(frame: pd.DataFrame, dimension: str) -> xr.Dataset:
     return xr.Dataset({name: (dimension, values(column)) for name, column in frame.items()})
 
 
-def _for_arviz(tree: xr.DataTree) -> InferenceData:
+def for_arviz(tree: xr.DataTree) -> InferenceData:
     return az.from_datatree(tree) if az.__version__.startswith("0.") else tree

@@ -8,9 +8,19 @@ import networkx as nx
 
 from epibeam.diagnostics import summaries
 from epibeam.diagnostics.export import InferenceData, as_tree
+from epibeam.diagnostics.prediction import effect_table
 from epibeam.staging import staged, write_table
 
-NAMES = ("variants.tsv", "pairs.tsv", "loci.tsv", "modules.tsv", "graph.graphml", "posterior.nc", "run.json")
+NAMES = (
+    "variants.tsv",
+    "pairs.tsv",
+    "loci.tsv",
+    "modules.tsv",
+    "effects.tsv",
+    "graph.graphml",
+    "posterior.nc",
+    "run.json",
+)
 
 
 def save(idata: InferenceData, out: str | PathLike[str]) -> None:
@@ -25,6 +35,8 @@ def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> Non
     write_table(summaries.pair_table(idata), folder / "pairs.tsv")
     write_table(summaries.locus_table(idata), folder / "loci.tsv")
     write_table(summaries.module_table(idata), folder / "modules.tsv")
+    if "effects" in idata:
+        write_table(effect_table(idata), folder / "effects.tsv")
     nx.write_graphml(summaries.consensus_graph(idata), folder / "graph.graphml")
     tree = as_tree(idata)
     encoding = {"/graphs": {name: {"zlib": True, "complevel": 1} for name in tree["graphs"].data_vars}}

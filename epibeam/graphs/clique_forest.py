@@ -15,8 +15,8 @@ from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import SetScores
 from epibeam.graphs.null_sum import CLIQUE, EDGE, ForestWeights, NullSum
-from epibeam.graphs.priors import EdgePrior, Edges, PartitionPrior, PitmanYor
-from epibeam.graphs.structure import Normaliser, Rules, Structure, check_traceable, tabulated
+from epibeam.graphs.priors import EdgePrior, Edges, PartitionPrior, PitmanYor, partition_tables
+from epibeam.graphs.structure import Normaliser, Rules, Structure, check_traceable, tabulated, traced
 
 MAX_GROUP = 12
 FORBIDDEN = -1e7  # finite, because a clique's pairs are added and taken away again for each of its edges
@@ -48,21 +48,13 @@ class CliqueForest(Structure):
         return replace(self, group_size=size) if size > self.group_size else None
 
     def repartitioned(self, rules: "ForestRules", partition: PartitionPrior, capacity: int) -> "ForestRules":
-        def traced(part: object, method: str, shape: tuple[int, ...], *args: object) -> Array:
-            return jnp.broadcast_to(jnp.float64(getattr(part, method)(*args)), shape)
-
         return replace(rules, weights=replace(self, partition=partition)._weights(capacity, traced))
 
     def _weights(self, capacity: int, evaluate: Callable[..., Any]) -> ForestWeights:
-        sizes = np.maximum(np.arange(capacity + 1), 1)
-        variants, cliques = np.meshgrid(sizes, sizes, indexing="ij")
-        cliques = np.minimum(cliques, variants)
-        count = evaluate(self.partition, "log_count", cliques.shape, cliques, variants)
-        return ForestWeights(
-            count + evaluate(self.edges, "log_none", cliques.shape, cliques),
-            evaluate(self.partition, "log_clique", sizes.shape, sizes),
-            evaluate(self.edges, "log_odds", ()),
-        )
+        count, size = partition_tables(self.partition, capacity, evaluate)
+        cliques = np.maximum(np.arange(capacity + 1), 1)
+        no_edges = evaluate(self.edges, "log_none", cliques.shape, cliques)
+        return ForestWeights(count + no_edges, size, evaluate(self.edges, "log_odds", ()))
 
     def bind(self, study: Study, capacity: int) -> "ForestRules":
         threshold = np.log(self.dependence) if self.dependence else np.float64(-np.inf)
@@ -125,7 +117,7 @@ class ForestRules(Rules):
     def normaliser(self, capacity: int) -> Normaliser:
         return NullSum(self.weights, capacity, self.group_size, self.log_dependence)
 
-    def rewire(self, graph: Graph, i: Array, j: Array, k: Array) -> tuple[Graph, Array]:
+    def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
         """Toggle the edges from i's clique to j's and to k's: an edge appears, goes or moves."""
         source = graph.links[i] == CLIQUE
         targets = ((graph.links[j] == CLIQUE) | (graph.links[k] == CLIQUE)) & ~source

@@ -1,15 +1,17 @@
 """The associated variants and their links, as the fixed-size arrays that kernels work on."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import networkx as nx
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from epibeam.errors import InputError
+
+T = TypeVar("T")
 
 EMPTY = -1
 PERIPHERAL, LD_CORE, LD = "peripheral", "ld_core", "ld"  # how networkx shows LD sets
@@ -45,6 +47,16 @@ class Graph(NamedTuple):
 
     def holds(self, variant: Array) -> Array:
         return (self.variants == variant).any()
+
+    def fold_cliques(self, visit: Callable[[T, Array, Array], T], start: T) -> T:
+        """Where the links form cliques and no more, fold over each one's mask and role, by its first slot."""
+
+        def step(carry: tuple[Array, T]) -> tuple[Array, T]:
+            first = jnp.where(carry[0], self.slots, len(self.slots)).min()
+            members = self.links[first] > 0
+            return carry[0] & ~members, visit(carry[1], members, self.links[first, first].astype(int))
+
+        return lax.while_loop(lambda carry: carry[0].any(), step, (self.variants != EMPTY, start))[1]
 
     def add(self, variant: Array, row: Array) -> "Graph":
         """With a variant in the first free slot, and this row of links."""

@@ -55,7 +55,7 @@ class TwoGroups(Rules):
     def attach(self, graph: Graph, anchor: Array, way: Array) -> Array:
         return jnp.where(graph.at(graph.size), MARGINAL + way, joint_group(graph) * way).astype(jnp.int8)
 
-    def rewire(self, graph: Graph, i: Array, j: Array, k: Array) -> tuple[Graph, Array]:
+    def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
         """Let two variants change roles at once, so that a pair enters or leaves the group whole."""
         joint = joint_group(graph) ^ (graph.at(i) | graph.at(j))
         roles = (graph.variants >= 0) * (MARGINAL + joint)

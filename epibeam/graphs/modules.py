@@ -103,7 +103,7 @@ class ModuleRules(Rules):
         counts = log_count(n_modules, sizes.sum()) + log_count(n_ld.astype(int), in_ld.astype(int))
         return jnp.stack([weight + counts, 0])
 
-    def rewire(self, graph: Graph, i: Array, j: Array, k: Array) -> tuple[Graph, Array]:
+    def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
         """Let two cores trade modules."""
 
         def traded(rows: Array) -> Array:

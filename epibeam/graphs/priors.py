@@ -3,9 +3,9 @@
 Each is evaluated once for a fit, into tables that the kernels read, so a new prior compiles nothing new.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -250,6 +250,14 @@ class Edges:
 
     def log_odds(self) -> ArrayLike:
         return jnp.log(self.p) - jnp.log1p(-self.p)
+
+
+def partition_tables(partition: PartitionPrior, capacity: int, evaluate: Callable[..., Any]) -> tuple[Any, Any]:
+    """`log_count` by [variants, cliques] and `log_clique` by size, where `evaluate` is `tabulated` or `traced`."""
+    sizes = np.maximum(np.arange(capacity + 1), 1)
+    variants, cliques = np.meshgrid(sizes, sizes, indexing="ij")
+    count = evaluate(partition, "log_count", cliques.shape, np.minimum(cliques, variants), variants)
+    return count, evaluate(partition, "log_clique", sizes.shape, sizes)
 
 
 def _log_rising(start: float, step: float, n: Array) -> Array:

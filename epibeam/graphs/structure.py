@@ -37,6 +37,7 @@ class Rules:
     """
 
     ways: ClassVar[int] = 1  # in which a variant can attach to an anchor
+    move_weights: ClassVar[dict[str, float]] = {}  # in place of the kernel's, by name; "death" follows "birth"
 
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
@@ -56,8 +57,8 @@ class Rules:
         """A prior term that joins both scores of the set of slots in a mask."""
         return jnp.zeros(())
 
-    def rewire(self, graph: Graph, i: Array, j: Array, k: Array) -> tuple[Graph, Array]:
-        """A change of links at three slots that undoes itself when repeated, and whether it is allowed."""
+    def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
+        """A change of links from three slots and a uniform, as likely as its reverse; and whether it is allowed."""
         return graph, jnp.bool(False)
 
     def normaliser(self, capacity: int) -> Normaliser | None:
@@ -128,6 +129,11 @@ def tabulated(part: object, method: str, shape: tuple[int, ...], *args: object) 
     if not (table < np.inf).all():
         raise InputError(f"{name} gave NaN or +inf")
     return table
+
+
+def traced(part: object, method: str, shape: tuple[int, ...], *args: object) -> Array:
+    """`tabulated` for a part whose parameters JAX is tracing."""
+    return jnp.broadcast_to(jnp.float64(getattr(part, method)(*args)), shape)
 
 
 def check_traceable(name: str, function: Partial, shapes: object, *args: object) -> None:

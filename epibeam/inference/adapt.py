@@ -25,6 +25,7 @@ KIN = 0.7  # the least r² of a family's members with its lead
 WINDOW = 150  # a family's lead looks this many variants either way for proxies that no hit names
 RELATED = 30  # the χ² of LD between two families' leads at which it starts to matter
 RARE = 0.004  # a variant of less interest than this gets no family of its own
+BY_CHANCE = 0.15  # a variant visited once, for less of the draws than this, may be any of thousands
 HINTED = 6  # the weight of all hits together, where a set that is always drawn has 1
 EXTENSIONS = 32  # sets screened against every variant in a round
 
@@ -40,7 +41,8 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
     gains = search.gains()
 
     trust = 0.05 if draws else 1.0  # hits matter less once chains have shown which of them hold up
-    interest = pip.copy()
+    visits = (included[1:] > included[:-1]).sum(axis=0)
+    interest = np.where((visits > 1) | (pip > BY_CHANCE), pip, 0)
     for members, gain in gains.items():
         weight = trust * _promise(gain) * (1 + 1e-4 * gain)  # of sure hits, the best comes first
         for variant in members:
@@ -54,7 +56,8 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
     scale = min(1, HINTED / (1 + sum(hinted.values())))
     hinted = {families: scale * weight for families, weight in hinted.items()}
     hint[family == 0] = np.exp(np.minimum(search.single[family == 0], np.log(RARE)))
-    within = 0.55 * _normalised(pip, family) + 0.35 * _normalised(hint, family) + 0.1 * _normalised(closeness, family)
+    shares = np.where(family == 0, [[0.1], [0.45], [0.45]], [[0.55], [0.35], [0.1]])
+    within = (shares * [_normalised(weights, family) for weights in (pip, hint, closeness)]).sum(axis=0)
     learned: Weights = defaultdict(float)
     for members, frequency in seen.items():
         learned[tuple(sorted(family[list(members)].tolist()))] += frequency

@@ -48,6 +48,15 @@ class Draws(NamedTuple):
             np.concatenate([padded(p.ties, *p.shape, ties, fill=EMPTY) for p in parts], axis),
         )
 
+    def settled(self) -> "Draws":
+        """With one log posterior for each graph. An iterative score's last digits would pass for poor mixing."""
+        if self.ties.size:
+            return self
+        keys = np.random.default_rng(0).integers(1 << 63, size=self.variants.max() + 2, dtype=np.uint64)[self.variants]
+        graph = np.einsum("cdi,cdij,cdj->cd", keys, self.links.astype(np.uint64), keys)
+        _, first, which = np.unique(graph, return_index=True, return_inverse=True)
+        return self._replace(log_posterior=self.log_posterior.ravel()[first][which].reshape(self.shape))
+
     def graphs(self) -> Graph:
         """With one leading axis for chain and draw."""
         return Graph(*jax.tree.map(np.concatenate, (self.variants, self.links, self.size)))

@@ -1,8 +1,6 @@
 """The posterior by plain enumeration, to check samplers against."""
 
-from collections.abc import Callable
 from itertools import combinations
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +16,12 @@ from epibeam.graphs.structure import Rules
 from epibeam.inference.draws import Draws, further_columns
 from epibeam.models.model import Model
 from epibeam.models.posterior import LogPosterior, Target
-from epibeam.runtime import jax_settings, native, padded
+from epibeam.runtime import in_batches, jax_settings, native, padded
 
 MAX_VARIANTS = 7
 CAPACITY = MAX_VARIANTS + 1
 BATCH = 4096
+MOST_GRAPHS = 50_000  # on one variant fewer than the study has
 
 
 def exact(study: Study, model: Model) -> xr.Dataset:
@@ -77,7 +76,7 @@ def _every_state(target: Target, n: int) -> tuple[Draws, np.ndarray]:
                 parts.append((np.tile(variants, (len(links), 1)), links, np.tile(np.int32(cores), (len(links), 1))))
     slots, all_of_links, all_cores = jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
     states = State(Graph(slots, all_of_links, (slots != EMPTY).sum(axis=1)), None if unlinked is None else all_cores)
-    terms = _in_batches(_log_terms, states, target)
+    terms = in_batches(_log_terms, BATCH, states, target)
     if np.isnan(terms).any():
         raise InputError(f"{type(target.rules).__name__}.log_terms gave NaN with {type(target.score).__name__}")
     return Draws.of(jax.tree.map(lambda part: part[None], states), *np.zeros((2, 1, len(terms)))), terms
@@ -87,7 +86,9 @@ def all_links(rules: Rules, n: int) -> list[np.ndarray]:
     """For each size up to n, the (graph, slot, slot) links of every graph that attaching can build."""
     by_size = [np.zeros((1, CAPACITY, CAPACITY), np.int8)]
     for size in range(n):
-        grown = _in_batches(_grow, by_size[-1], rules, size)[:, : size + 1]
+        if len(by_size[-1]) > MOST_GRAPHS:
+            raise InputError(f"this model has too many graphs on {n} variants to enumerate: select {size} at most")
+        grown = in_batches(_grow, BATCH, by_size[-1], rules, size)[:, : size + 1]
         grown = _distinct(grown.reshape(-1, CAPACITY, CAPACITY))
         orders = [np.insert(np.delete(np.arange(CAPACITY), size), slot, size) for slot in range(size + 1)]
         by_size.append(_distinct(np.concatenate([grown[:, order][:, :, order] for order in orders])))
@@ -97,19 +98,6 @@ def all_links(rules: Rules, n: int) -> list[np.ndarray]:
 def _distinct(links: np.ndarray) -> np.ndarray:
     rows = np.ascontiguousarray(links).reshape(len(links), -1).view(f"V{CAPACITY**2}")
     return np.unique(rows).view(np.int8).reshape(-1, CAPACITY, CAPACITY)
-
-
-def _in_batches(function: Callable[..., Array], rows: Any, *args: object) -> np.ndarray:
-    """Apply a function of BATCH rows and their number, to a pytree of arrays with one leading axis."""
-    n = len(jax.tree.leaves(rows)[0])
-
-    def batch(start: int) -> np.ndarray:
-        count = min(BATCH, n - start)
-        return np.asarray(
-            function(jax.tree.map(lambda x: padded(x[start : start + count], BATCH), rows), count, *args)
-        )[:count]
-
-    return np.concatenate([batch(start) for start in range(0, n, BATCH)])
 
 
 @jax.jit
@@ -132,6 +120,7 @@ def _log_terms(states: State, count: Array, target: Target) -> Array:
         graph, cores = jax.tree.map(lambda part: part[row], states)
         posterior.load(cores)
         terms = target.rules.log_terms(graph, posterior.scores(graph))
+        terms += jnp.stack([posterior.whole(graph, terms[0], -jnp.inf).value, 0])
         return out.at[row].set(jnp.append(posterior.log_prior(graph), terms))
 
     return lax.fori_loop(0, count, fill, jnp.zeros((BATCH, 3)))

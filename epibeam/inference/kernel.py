@@ -56,7 +56,9 @@ class Run(NamedTuple):
 def move_weights(target: Target, ld_weight: float) -> list[tuple[str, float]]:
     """Every move's name and weight: those on graphs, the model's own, and those on LD sets."""
     own = [(move_name(move), OWN_MOVE) for move in target.moves]
-    return [*MOVES.items(), *own, *((name, ld_weight * share) for name, share in ld_moves.LD_MOVES.items())]
+    on_graphs = {name: target.rules.move_weights.get(name, weight) for name, weight in MOVES.items()}
+    on_graphs["death"] = on_graphs["birth"]
+    return [*on_graphs.items(), *own, *((name, ld_weight * share) for name, share in ld_moves.LD_MOVES.items())]
 
 
 def most_draws(state: State) -> int:
@@ -114,7 +116,7 @@ def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws
     start = (jnp.int64(0), state.graph, nothing)
     _, last, _ = lax.while_loop(lambda carry: (carry[0] <= n_draws * thin) & has_room(carry[1]), step, start)
     draws, log_posterior = jax.tree.map(lambda ref: ref[...], record)
-    return Run(current(last), draws, log_posterior, tried[...], accepted[...], has_room(last), posterior.cells[...])
+    return Run(current(last), draws, log_posterior, tried[...], accepted[...], has_room(last), posterior.work())
 
 
 def _own(move: Partial, u: Array, graph: Graph, *_: object) -> moves.Proposed:

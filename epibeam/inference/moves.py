@@ -106,8 +106,9 @@ def rewire(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed
     """The structure's own change of links, at slots chosen by their variants alone, and so symmetric."""
     i = any_slot(graph, u[0, 0])
     weights = jnp.where(graph.at(i), 0, proposal.affinities(graph, graph.variants[i]))
-    new, allowed = rules.rewire(graph, i, draw_index(weights, u[0, 1]), draw_index(weights, u[0, 2]))
-    return Proposed(new, (allowed & (graph.size > 1)).astype(float))
+    j, k = (jnp.where(graph.size > 1, draw_index(weights, u[0, n]), i) for n in (1, 2))
+    new, allowed = rules.rewire(graph, i, j, k, u[0, 3])
+    return Proposed(new, (allowed & (graph.size > 0)).astype(float))
 
 
 def draw_index(weights: Array, u: Array) -> Array:
@@ -200,8 +201,8 @@ def _anchors(graph: Graph, proposal: Proposal, members: Members, place: Array) -
 def _row_chance(graph: Graph, rules: Rules, anchors: Array, row: Array) -> Array:
     """The chance that a drawn anchor and way give this row of links."""
 
-    def add(anchor: Array, total: Array) -> Array:
-        matches = sum((rules.attach(graph, anchor, jnp.int64(way)) == row).all() for way in range(rules.ways))
-        return total + anchors[anchor] * matches
+    def add(choice: Array, total: Array) -> Array:
+        anchor, way = lax.div(choice, rules.ways), lax.rem(choice, rules.ways)
+        return total + anchors[anchor] * (rules.attach(graph, anchor, way) == row).all()
 
-    return lax.fori_loop(0, graph.size + 1, add, 0.0) / (anchors.sum() * rules.ways)
+    return lax.fori_loop(0, (graph.size + 1) * rules.ways, add, 0.0) / (anchors.sum() * rules.ways)

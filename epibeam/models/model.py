@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from epibeam.graphs.graph import Graph, State, from_networkx
 from epibeam.graphs.priors import InclusionPrior
 from epibeam.graphs.structure import Structure, admits, check_traceable, tabulated
 from epibeam.models.posterior import LogPosterior, Target, log_posterior
-from epibeam.models.scores import Score, TableScore, for_table
+from epibeam.models.scores import Dirichlet, Score, TableScore, WholeScore, for_table
 from epibeam.runtime import bucket, jax_settings, padded
 
 Move = Callable[[Array, Graph], tuple[Graph, Array]]
@@ -35,7 +36,7 @@ class Model:
 
     inclusion: InclusionPrior
     structure: Structure
-    score: Score
+    score: Score | WholeScore
     moves: Sequence[Move] = ()
     budget: float = 1.0
     name: str = "custom"
@@ -68,15 +69,19 @@ class Model:
 
     def bind(self, study: Study, capacity: int, panel: Panel | None = None) -> Target:
         """The posterior over graphs of up to `capacity` variants. Call it under `jax_settings`."""
-        study.require(self.name, kinds=("binary", "categorical"))
+        if isinstance(self.score, WholeScore):
+            whole, of_tables = self.score.bind_whole(study, self.structure, capacity), cast(Score, Dirichlet())
+        else:
+            study.require(self.name, kinds=("binary", "categorical"))
+            whole, of_tables = None, self.score
         panel = Panel.of(study) if panel is None else panel
         log_odds = tabulated(self.inclusion, "log_odds", (study.n_variants,), study)
         log_size = tabulated(self.inclusion, "log_size", (capacity + 1,), np.arange(capacity + 1), study)
-        score, rules = self.score.bind(panel.n_seats), self.structure.bind(study, capacity)
+        score, rules = of_tables.bind(panel.n_seats), self.structure.bind(study, capacity)
         _check_score(score, panel.n_states)
         moves = tuple(move if isinstance(move, Partial) else Partial(move) for move in self.moves)
         tables = jax.device_put(
-            (padded(log_odds, len(panel.packed), fill=-np.inf), log_size, rules, score, moves, np.True_)
+            (padded(log_odds, len(panel.packed), fill=-np.inf), log_size, rules, score, whole, moves, np.True_)
         )
         target = Target(panel, *tables)
 

@@ -13,9 +13,9 @@ from epibeam.graphs.graph import Graph, State
 from epibeam.graphs.ld_sets import LDSets
 from epibeam.graphs.memo import Memo, SetScores, set_keys
 from epibeam.graphs.structure import Rules, Total
-from epibeam.models.scores import TableScore
+from epibeam.models.scores import BoundWhole, TableScore
 from epibeam.models.sets import conditional_gain, set_score
-from epibeam.runtime import native
+from epibeam.runtime import maybe, native
 
 
 class Target(NamedTuple):
@@ -26,6 +26,7 @@ class Target(NamedTuple):
     log_size: Array
     rules: Rules
     score: TableScore
+    whole: BoundWhole | None
     moves: tuple[Partial, ...]
     across_sets: Array  # False while only the graph on one set of variants is sampled, which needs no normaliser
 
@@ -49,8 +50,9 @@ class LogPosterior:
     def __init__(self, target: Target, *, rows: int = 1 << 15) -> None:
         self.target = target
         self.memo, self.derived = Memo(max(rows, 8 * target.capacity**2), 2), Memo(rows // 2, 1)
-        self.cells = jax.new_ref(jnp.int64(0))  # roughly how many it has counted
+        self.cells = jax.new_ref(jnp.int64(0))
         self.normaliser = target.rules.normaliser(target.capacity)
+        self.evidence = None if target.whole is None else target.whole.open(target.capacity)
         weights = target.rules.ld_weights()
         self.ld_sets = weights and LDSets(weights, partial(conditional_gain, target.panel, target.score))
 
@@ -72,6 +74,17 @@ class LogPosterior:
 
         return lax.fori_loop(0, graph.size, add, self.target.log_size[graph.size])
 
+    def whole(self, graph: Graph, rest: Array, floor: Array | float) -> Total:
+        """What a score of whole graphs adds to the `rest` of the log posterior."""
+        nothing, evidence = Total(jnp.float64(0), jnp.bool(False)), self.evidence
+        return (
+            nothing if evidence is None else maybe(jnp.isfinite(rest), lambda _: evidence(graph, floor - rest), nothing)
+        )
+
+    def work(self) -> Array:
+        """Roughly how many genotype cells the evaluations so far would have counted."""
+        return self.cells[...] + (0 if self.evidence is None else self.evidence.cells)
+
     def __call__(self, graph: Graph, floor: Array | float = -jnp.inf) -> Total:
         """The unnormalised log posterior; or any value below `floor`, where it is below that.
 
@@ -84,7 +97,9 @@ class LogPosterior:
             needed = (above - null >= floor) & self.target.across_sets
             found = lax.cond(needed, lambda: normaliser(graph, scores), lambda: total)
             total = found._replace(value=jnp.maximum(found.value, total.value))
-        return total._replace(value=jnp.where(jnp.isfinite(above), above - total.value, -jnp.inf))
+        value = jnp.where(jnp.isfinite(above), above - total.value, -jnp.inf)
+        whole = self.whole(graph, value, floor)
+        return Total(value + whole.value, total.at_limit | whole.at_limit)
 
 
 @native

@@ -1,14 +1,16 @@
-"""The published models, each as a choice of parts."""
+"""The named models, each as a choice of parts."""
 
 from jax.typing import ArrayLike
 
 from epibeam.graphs.blocks import Blocks
 from epibeam.graphs.clique_forest import CliqueForest
+from epibeam.graphs.cliques import Cliques
 from epibeam.graphs.groups import Groups
 from epibeam.graphs.modules import Modules
 from epibeam.graphs.priors import Bernoulli, Edges, FiniteMixtures, PitmanYor, TwoKinds
+from epibeam.graphs.shapes import SHAPES
 from epibeam.models.model import Model
-from epibeam.models.scores import AmongCases, Dirichlet, DirichletCells, MarkovChain
+from epibeam.models.scores import AmongCases, Dirichlet, DirichletCells, MarkovChain, Regression
 
 BRIEF = 0.05  # the share of the cap on work for models that may never converge on dense data
 
@@ -63,4 +65,14 @@ def epimode(*, prior: ArrayLike | None = None, spacing: int = 1_000_000) -> Mode
         structure=Modules(membership=TwoKinds(prior), partition=FiniteMixtures(1.0), spacing=spacing),
         score=DirichletCells(count=0.5),
         budget=BRIEF,
+    )
+
+
+def glm(*, prior: ArrayLike | None = None) -> Model:
+    """A regression of a binary or quantitative trait on the covariates and on cliques of up to five variants."""
+    return Model(
+        name="glm",
+        inclusion=Bernoulli(prior),
+        structure=Cliques(partition=PitmanYor(10, 0.5), shapes=SHAPES, scales=(1, 4)),
+        score=Regression(fixed_scale=10),
     )

@@ -1,8 +1,8 @@
-"""Collapsed scores of a genotype table, with and without association."""
+"""Scores: collapsed ones of a genotype table, with and without association, and those of whole graphs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,23 @@ from jax.scipy import special
 from scipy.special import gammaln
 
 from epibeam.data.panel import MAX_TABLE
+from epibeam.data.study import Study
 from epibeam.errors import InputError
+from epibeam.graphs.structure import Structure
 from epibeam.models.background import MarkovChain
+from epibeam.models.regression import Regression
 
-__all__ = ["AmongCases", "CellMixture", "Dirichlet", "DirichletCells", "MarkovChain", "Score", "TableScore"]
+__all__ = [
+    "AmongCases",
+    "CellMixture",
+    "Dirichlet",
+    "DirichletCells",
+    "MarkovChain",
+    "Regression",
+    "Score",
+    "TableScore",
+    "WholeScore",
+]
 
 
 class TableScore(Protocol):
@@ -33,6 +46,22 @@ class TableScore(Protocol):
 class Score(Protocol):
     def bind(self, n_people: int) -> TableScore:
         """The score for counts of up to `n_people`."""
+
+
+class BoundWhole(Protocol):
+    def open(self, capacity: int) -> Any:
+        """For one kernel call, so it may hold refs: a function (graph, floor) -> Total, with its work as `cells`.
+
+        The value is the log Bayes factor against the empty graph, or anything below `floor` where it is below that.
+        """
+
+
+@runtime_checkable
+class WholeScore(Protocol):
+    """A score that does not factor over sets of variants."""
+
+    def bind_whole(self, study: Study, structure: Structure, capacity: int) -> BoundWhole:
+        """A pytree. It refuses a study or a structure that it cannot score."""
 
 
 @dataclass(frozen=True)

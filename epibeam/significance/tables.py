@@ -78,7 +78,7 @@ def walk(
     `posterior` has `chi2` (chain, draw, table). The group `tests` has each table's observed `chi2`, `p_value` and
     `p_error`. If `stratified`, or if the tables have a dimension `stratum`, their second axis runs over strata.
     """
-    from epibeam.diagnostics.export import _for_arviz
+    from epibeam.diagnostics.export import for_arviz
 
     counts = _counts(tables)
     counts = counts if stratified or _has_strata(tables) else counts[:, None]
@@ -99,7 +99,7 @@ def walk(
     )
     columns = {"chi2": observed, "p_value": p_value, "p_error": p_error}
     tests = xr.Dataset({name: ("table", list(values)) for name, values in columns.items()}, labels)
-    return _for_arviz(xr.DataTree.from_dict({"posterior": posterior, "tests": tests}))
+    return for_arviz(xr.DataTree.from_dict({"posterior": posterior, "tests": tests}))
 
 
 def run_tests(tables: Iterable[np.ndarray], null: Null, method: str, seed: int) -> Iterator[ExactTest]:
