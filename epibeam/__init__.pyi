@@ -4,7 +4,6 @@ from .comparing import compare, comparison_table
 from .data.reading import read
 from .data.study import Study
 from .diagnostics.export import load
-from .diagnostics.files import save
 from .diagnostics.prediction import effect_table, posterior_predictive, predict
 from .diagnostics.summaries import (
     block_graph,
@@ -18,12 +17,15 @@ from .diagnostics.summaries import (
     variant_table,
 )
 from .errors import InputError
+from .files import save
 from .fitting import fit, prior_graphs
 from .graphs import priors
 from .hierarchical import GraphKernel, fit_hierarchical
 from .inference.exact import exact
 from .models import scores
 from .models.model import Model
+from .module_tests import permutation_test, select_test_correct
+from .scans import b_statistic, scan
 
 __version__: str
 __all__ = [
@@ -31,6 +33,7 @@ __all__ = [
     "InputError",
     "Model",
     "Study",
+    "b_statistic",
     "block_graph",
     "check",
     "compare",
@@ -47,6 +50,7 @@ __all__ = [
     "models",
     "module_table",
     "pair_table",
+    "permutation_test",
     "posterior_predictive",
     "predict",
     "prior_graphs",
@@ -54,7 +58,9 @@ __all__ = [
     "read",
     "run_record",
     "save",
+    "scan",
     "scores",
+    "select_test_correct",
     "significance",
     "simulate",
     "traces",

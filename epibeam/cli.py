@@ -1,7 +1,11 @@
 """The `epibeam` command: options in, files out, no statistics."""
 
 import argparse
+import atexit
+import gc
+import os
 import pkgutil
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -19,9 +23,14 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin
+        gc.set_threshold(200_000)  # importing and tracing make many objects that last
+        atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
     try:
         options = _parser().parse_args(arguments)
+        options.command = shlex.join(["epibeam", *(sys.argv[1:] if arguments is None else arguments)])
         options.run(options)
     except InputError as error:
         print(f"epibeam: error: {error}", file=sys.stderr)

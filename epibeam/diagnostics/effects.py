@@ -92,7 +92,7 @@ class Effects:
             padded(np.asarray(graphs.variants), n, room, fill=EMPTY),
             padded(np.asarray(graphs.links), n, room, room),
         )
-        drawn = draw_coefficients(self.design, Graph(*jax.device_put(slots), graphs.size), self.random)
+        drawn = draw_coefficients(self.design, Graph(*jax.device_get((*slots, graphs.size))), self.random)
         effects: list[list[np.ndarray]] = [[np.zeros(0)] for _ in range(n)]
         columns = [int(self.design.n_fixed)] * n
         for graph, members, role in cliques_of(graphs):

@@ -40,9 +40,11 @@ def find_modules(draws: Draws, ids: np.ndarray, least: float = LISTED_MODULE) ->
     shown = first[listed]
 
     def joined(owner: np.ndarray, variants: np.ndarray) -> np.ndarray:
-        rows = pd.DataFrame({"owner": owner, "variant": variants})[np.isin(owner, shown)].sort_values("variant")
-        lists = rows.assign(id=ids[rows["variant"]]).groupby("owner")["id"].agg(",".join)
-        return lists.reindex(shown, fill_value="").to_numpy(object)
+        lists: dict[int, list[str]] = {module: [] for module in shown.tolist()}
+        wanted = np.isin(owner, shown)
+        for variant, module in sorted(zip(variants[wanted].tolist(), owner[wanted].tolist(), strict=True)):
+            lists[module].append(ids[variant])
+        return np.array([",".join(names) for names in lists.values()], object)
 
     table = pd.DataFrame(
         {

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from epibeam.data.ld import clumps, r_squared
+from epibeam.data.ld import r_squared
 from epibeam.data.panel import Panel
 from epibeam.graphs.graph import EMPTY
 from epibeam.inference.draws import Draws
@@ -20,6 +20,7 @@ from epibeam.inference.search import Search, Variants
 from epibeam.runtime import padded
 
 Weights = dict[Variants, float]
+Kin = dict[int, tuple[np.ndarray, np.ndarray]]  # the close proxies found so far for each lead, and their r²
 
 KIN = 0.7  # the least r² of a family's members with its lead
 WINDOW = 150  # a family's lead looks this many variants either way for proxies that no hit names
@@ -30,7 +31,7 @@ HINTED = 6  # the weight of all hits together, where a set that is always drawn 
 EXTENSIONS = 32  # sets screened against every variant in a round
 
 
-def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
+def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin) -> Proposal:
     """The proposal from the search alone, or also from draws, whose sets the search then looks around."""
     n_variants = len(search.single)
     included = draws.indicators(n_variants) if draws else sparse.csc_array((1, n_variants))
@@ -47,7 +48,7 @@ def adapt(panel: Panel, search: Search, draws: Draws | None) -> Proposal:
         weight = trust * _promise(gain) * (1 + 1e-4 * gain)  # of sure hits, the best comes first
         for variant in members:
             interest[variant] = max(interest[variant], weight)
-    family, closeness, related = _families(panel, interest)
+    family, closeness, related = _families(panel, interest, kin)
     sizes, occupancy = np.bincount(family, minlength=FAMILIES), np.bincount(family, pip, FAMILIES)
 
     hint, hinted = _by_family(gains, family)
@@ -118,18 +119,19 @@ def _neighbourhoods(draws: Draws) -> Weights:
     return {members: count / len(members) / small[..., 0].size for members, count in sets.items()}
 
 
-def _families(panel: Panel, interest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _families(panel: Panel, interest: np.ndarray, kin: Kin) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each variant's family and its closeness to the family's lead; and which families are in LD."""
     ranked = np.argsort(-interest, kind="stable")[:1000]
     ranked = ranked[interest[ranked] > RARE]
-
-    def reach(lead: int) -> np.ndarray:
-        window = np.arange(max(lead - WINDOW, 0), min(lead + WINDOW + 1, len(interest)))
-        return np.append(window, ranked[abs(ranked - lead) > WINDOW])
-
     family, closeness, leads = np.zeros(len(interest), int), np.ones(len(interest)), []
-    for members, r2 in islice(clumps(panel, ranked, reach, KIN), FAMILIES - 1):
-        leads.append(members[0])
+    for lead in islice((lead for lead in ranked.tolist() if not family[lead]), FAMILIES - 1):
+        if lead not in kin:
+            window = np.arange(max(lead - WINDOW, 0), min(lead + WINDOW + 1, len(interest)))
+            others = np.append(window, ranked[abs(ranked - lead) > WINDOW])
+            r2 = np.where(others == lead, 1, r_squared(panel, lead, others))
+            kin[lead] = others[r2 >= KIN], r2[r2 >= KIN]
+        members, r2 = (part[family[kin[lead][0]] == 0] for part in kin[lead])
+        leads.append(lead)
         family[members], closeness[members] = len(leads), r2**3
     related = np.zeros((FAMILIES, FAMILIES))
     f, g = np.triu_indices(len(leads), 1)

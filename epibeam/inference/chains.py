@@ -10,7 +10,7 @@ from epibeam.data.panel import Panel
 from epibeam.data.study import Study
 from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph, State
-from epibeam.inference.adapt import adapt
+from epibeam.inference.adapt import Kin, adapt
 from epibeam.inference.draws import Draws
 from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_weights
 from epibeam.inference.partners import Partners, find_partners
@@ -32,10 +32,19 @@ ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 class Chains:
     """The host's side of sampling. Use it under `jax_settings`.
 
-    `spent` is the share of the budget of work that the chains have used.
+    `spent` is the share of the budget of work that the chains have used. Chains on the same genotypes may share `kin`.
     """
 
-    def __init__(self, study: Study, model: Model, n_chains: int, seed: int, progress: Callable[[int], object]) -> None:
+    def __init__(
+        self,
+        study: Study,
+        model: Model,
+        n_chains: int,
+        seed: int,
+        progress: Callable[[int], object],
+        kin: Kin | None = None,
+    ) -> None:
+        self.kin = {} if kin is None else kin
         self.study, self.model, self.panel = study, model, Panel.of(study)
         self.target = model.bind(study, FIRST_CAPACITY, self.panel)
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants])
@@ -52,10 +61,10 @@ class Chains:
         self.counting = 0.0  # a step's cost in cells, as last seen
         self.adapt(None)
 
-    def warm_up(self) -> None:
+    def warm_up(self, rounds: int = MOST_ROUNDS) -> None:
         """Sample and adapt in rounds, until a round finds nothing better than the one before."""
         level = -np.inf
-        for _ in range(MOST_ROUNDS):
+        for _ in range(rounds):
             draws = self.sample(ROUND, until_spent=1 / 3)
             late = Draws(*(part[:, draws.shape[1] // 4 :] for part in draws))
             self.adapt(late)
@@ -68,7 +77,9 @@ class Chains:
 
     def adapt(self, draws: Draws | None) -> None:
         """Fit the proposal to these draws, which must then be discarded."""
-        self.mixture = Mixture(jax.device_put(self.shares), adapt(self.panel, self.search, draws), self.partners)
+        self.mixture = Mixture(
+            jax.device_put(self.shares), adapt(self.panel, self.search, draws, self.kin), self.partners
+        )
         self.tried, self.accepted = np.zeros((2, len(self.moves)), int)
 
     def sample(self, n_draws: int, *, until_spent: float = np.inf) -> Draws:

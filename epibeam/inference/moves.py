@@ -24,7 +24,7 @@ class Proposed(NamedTuple):
 
 
 def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
-    """Take a linked set of variants out, put a set in, or both; a relink puts one variant back elsewhere.
+    """Take a linked set of variants out, put a set in, or both; a relink puts the same set back elsewhere.
 
     Sets enter and leave whole, so a pair or triple with no marginal effect needs no step through its parts.
     Birth and death undo each other, and must be tried equally often. A take-over is a replacement whose entering
@@ -53,11 +53,11 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
 
     def selection_chance(start: Graph, out: Members, into: Members) -> Array:
         chance = lax.cond(out.size > 0, lambda: _leaving_chance(start, firsts(start), out), lambda: 1.0)
-        return lax.cond(into.size > 0, lambda: chance * proposal.set_chance(openings, into), lambda: chance)
+        return lax.cond((into.size > 0) & ~relink, lambda: chance * proposal.set_chance(openings, into), lambda: chance)
 
     weights = firsts(graph)
     possible = (kind == BIRTH) | weights.any()
-    leaving = _draw_leaving(graph, weights, u[0], jnp.where(relink, 1, MAX_SET * (kind != BIRTH)))
+    leaving = _draw_leaving(graph, weights, u[0], MAX_SET * (kind != BIRTH))
     middle = lax.fori_loop(0, leaving.size * possible, take_out, Proposed(graph, possible.astype(float)))
 
     # The move and its reverse pass through the same middle graph, and so share these weights.
@@ -69,14 +69,14 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
     entering = lax.cond(
         (kind == BIRTH) | (kind == REPLACE) | take_over,
         lambda: proposal.draw_set(draw_index(openings, u[0, -2]), u[1, :-1]),
-        lambda: leaving._replace(size=relink.astype(int)),
+        lambda: leaving._replace(size=leaving.size * relink),
     )
     middle = lax.cond(
         take_over & possible, lambda: _trade_lone(u[3, -2], middle, rules, leaving, entering), lambda: middle
     )
     new = lax.fori_loop(0, entering.size * (middle.ratio > 0), put_in, middle)
     selection = lax.cond(
-        relink | (new.ratio == 0),
+        new.ratio == 0,
         lambda: jnp.float64(1),
         lambda: selection_chance(new.graph, entering, leaving) / selection_chance(graph, leaving, entering),
     )

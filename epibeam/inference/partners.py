@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import gammaln
+from threadpoolctl import threadpool_limits
 
 from epibeam.data import bits
 from epibeam.data.study import Study
@@ -37,6 +38,7 @@ class Partners(NamedTuple):
         return jnp.where(u[0] < ANYONE, self.draw_variant(u[1]), listed)
 
 
+@threadpool_limits.wrap(1)  # idle BLAS threads spin
 def find_partners(study: Study, rows: int) -> tuple[Partners, int]:
     """The tables, padded to these rows, and the number of variants that are in LD with another."""
     n, people = study.n_variants, slice(None, None, -(-study.n_people // MOST_PEOPLE))

@@ -1,7 +1,7 @@
 """A study laid out for regression, and the columns that a graph's cliques give it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import set_keys
 from epibeam.graphs.shapes import CELLS, LARGEST
 from epibeam.runtime import maybe, repeat
+
+T = TypeVar("T")
 
 PEOPLE = 256  # in a block
 TURNS = 4  # sums for each cell, which people take in turn, so that one addition need not wait for the last
@@ -42,20 +44,22 @@ class Design(NamedTuple):
 class Columns:
     """A pool of centred columns, which keeps those of the last accepted graph. It lasts for one kernel call.
 
-    `rows` lists a graph's columns in the pool: the fixed ones, then each clique's, by its first slot.
+    `rows` lists a graph's columns in the pool: the fixed ones, then each clique's, by its first slot. A wide table's
+    columns are never built. Its first row holds each person's cell, and sums within cells serve them all at once.
     """
 
     def __init__(self, design: Design, capacity: int) -> None:
         self.design, self.most = design, design.most_columns(capacity)
         pool = 2 * self.most
         self.values = jax.new_ref(jnp.zeros((pool, *design.trait.shape)))
-        self.cells = jax.new_ref(jnp.zeros(design.trait.shape, jnp.uint32))
+        self.cells = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.uint8))
+        self.vector = jax.new_ref(jnp.zeros(design.trait.shape))  # what `dots` and `sum_cells` read
+        self.bins = jax.new_ref(jnp.zeros((CELLS + 1, TURNS)))
         self.rows = jax.new_ref(jnp.arange(self.most, dtype=jnp.uint32))
         self.keys = jax.new_ref(jnp.zeros(pool, jnp.uint64))
         self.precision = jax.new_ref(jnp.full(pool, design.fixed_precision))
         self.mean = jax.new_ref(jnp.zeros(pool))
-        self.wide = jax.new_ref(jnp.zeros(pool, bool))
-        self.bins = jax.new_ref(jnp.zeros((CELLS + 1, TURNS)))
+        self.span = jax.new_ref(jnp.ones(pool, jnp.uint32))  # a wide table's width, and otherwise 1
         self.stamp = jax.new_ref(jnp.full(pool, -1))
         self.epoch, self.end = jax.new_ref(jnp.int64(0)), jax.new_ref(jnp.int64(0))  # of the kept rows
 
@@ -81,85 +85,124 @@ class Columns:
         return graph.fold_cliques(lambda n, members, role: n + self._style(members, role)[2], self.design.n_fixed)
 
     def list(self, graph: Graph) -> Array:
-        """Fill `rows`, and give the number of columns that had to be built."""
+        """Fill `rows`, and give the number of columns that are new."""
 
-        def add(so_far: tuple[Array, ...], members: Array, role: Array) -> tuple[Array, ...]:
+        def add(so_far: tuple[Array, Array, Array], members: Array, role: Array) -> tuple[Array, Array, Array]:
             n, free, built = so_far
             shape, k, width, scale = self._style(members, role)
             key = jnp.where(members, set_keys(graph.variants), np.uint64(0)).sum() + (role << 16).astype(jnp.uint64)
 
-            def find(key: Array) -> Array:
+            def find(c: Array, start: Array) -> Array:
                 def absent(row: Array) -> Array:
-                    return (row < self.end[...]) & ~((self.keys[row] == key) & self.kept(row))
+                    return (row < self.end[...]) & ~((self.keys[row] == key + c.astype(jnp.uint64)) & self.kept(row))
 
-                return lax.while_loop(absent, lambda row: row + 1, self.design.n_fixed)
+                return lax.while_loop(absent, lambda row: row + 1, start)
 
-            def column(c: Array, free: Array) -> Array:
-                own = key + c.astype(jnp.uint64)
-                free = lax.while_loop(self.kept, lambda row: row + 1, free)
-                self.rows[n + c] = jnp.uint32(maybe(~new, lambda _: find(own), free))
+            def place(c: Array, start: Array) -> Array:
+                """A clique's rows ascend, whether they are found or taken."""
+                row = maybe(new, lambda row: lax.while_loop(self.kept, lambda row: row + 1, row), start)
+                self.rows[n + c] = jnp.uint32(maybe(~new, lambda row: find(c, row), row))
+                return self.rows[n + c].astype(int) + 1
 
-                def build(_: None) -> None:
-                    self.keys[free], self.precision[free] = own, scale**-2
-                    self.wide[free] = self.design.wide[shape, k - 1]
-                    self._build(free, self.design.shapes[shape, k - 1, c])
+            def build(_: None) -> None:
+                first, wide = self.rows[n], self.design.wide[shape, k - 1]
+                self._sort_into_cells(first, graph, members)
+                self.set_vector(lambda block: self.design.present[block])
+                called = maybe(wide, lambda _: self.sum_cells(jnp.uint32(n), jnp.uint32(width)), jnp.float64(1))
 
-                maybe(new, build, None)
-                return free + new
+                def column(c: Array) -> None:
+                    row = self.rows[n + c]
+                    self.keys[row], self.precision[row] = key + c.astype(jnp.uint64), scale**-2
+                    self.span[row] = jnp.uint32(jnp.where(wide, width, 1))
+                    self.mean[row] = self.in_cell(c) / jnp.maximum(called, 1)
+                    maybe(~wide, lambda _: self._build(row, first, self.design.shapes[shape, k - 1, c]), None)
 
-            new = find(key) >= self.end[...]
-            maybe(new, lambda _: self._sort_into_cells(graph, members), None)
-            return n + width, lax.fori_loop(0, width, column, free), built + width * new
+                repeat(0, width, column)
+
+            found = find(jnp.int64(0), self.design.n_fixed)
+            new = found >= self.end[...]
+            after = lax.fori_loop(0, width, place, jnp.where(new, free, found))
+            maybe(new, build, None)
+            return n + width, jnp.where(new, after, free), built + width * new
 
         return graph.fold_cliques(add, (self.design.n_fixed, self.design.n_fixed, jnp.int64(0)))[2]
 
-    def dot(self, row: Array, other: jax.Ref, *index: Array) -> Array:
-        """A column times `other[*index]`."""
+    def fold(self, n: Array, visit: Callable[[T, Array, Array], T], start: T) -> T:
+        """Fold over the n listed columns, taking a wide table's together, by their place and their number."""
 
+        def step(at: tuple[Array, T]) -> tuple[Array, T]:
+            span = self.span[self.rows[at[0]]]
+            return at[0] + span, visit(at[1], at[0], span)
+
+        return lax.while_loop(lambda at: at[0] < n, step, (jnp.uint32(0), start))[1]
+
+    def combine(self, n: Array, coefficients: jax.Ref, block: Array) -> Array:
+        """A block of the listed columns' weighted sum."""
+
+        def add(eta: Array, j: Array, span: Array) -> Array:
+            def table(eta: Array) -> Array:
+                mean = lax.fori_loop(j, j + span, lambda i, m: m + coefficients[i] * self.mean[self.rows[i]], 0.0)
+                cells = self.cells[self.rows[j], block]
+                effects = coefficients[...].at[j + jnp.where(cells < CELLS, cells, 0)].get(mode="promise_in_bounds")
+                return eta + jnp.where(cells < CELLS, effects - mean, 0)
+
+            eta = maybe(span == 1, lambda eta: eta + coefficients[j] * self.values[self.rows[j], block], eta)
+            return maybe(span > 1, table, eta)
+
+        return self.fold(n, add, jnp.zeros(PEOPLE))
+
+    def column(self, first: Array, c: Array, block: Array) -> Array:
+        """A block of the column c places after `first`, which is where `fold` visits."""
+        row, cells = self.rows[first + c], self.cells[self.rows[first], block]
+        indicator = jnp.where(cells < CELLS, (cells == c) - self.mean[row], 0)
+        return jnp.where(self.span[row] > 1, indicator, self.values[row, block])
+
+    def set_vector(self, by_block: Callable[[Array], Array]) -> None:
+        def fill(block: Array) -> None:
+            self.vector[block] = by_block(block)
+
+        repeat(jnp.uint32(0), self.design.n_blocks, fill)
+
+    def dots(self, n: Array, wanted: Callable[[Array, Array], Array], store: Callable[[Array, Array], None]) -> Array:
+        """`store(i, product)` for the vector times each listed column whose (place, span) is wanted. Gives the work."""
+
+        def visit(work: Array, j: Array, span: Array) -> Array:
+            def table(_: None) -> None:
+                called = self.sum_cells(j, span)
+                repeat(j, j + span, lambda i: store(i, self.in_cell(i - j) - self.mean[self.rows[i]] * called))
+
+            needed = wanted(j, span)
+            maybe(needed & (span == 1), lambda _: store(j, self._dot(self.rows[j])), None)
+            maybe(needed & (span > 1), table, None)
+            return work + needed * jnp.where(span > 1, 8, 1)
+
+        return self.fold(n, visit, jnp.int64(0))
+
+    def sum_cells(self, first: Array, span: Array) -> Array:
+        """Sum the vector within a wide table's cells, for `in_cell`. Gives the sum over them all."""
+
+        def clear(cell: Array) -> None:
+            self.bins[cell] = jnp.zeros(TURNS)
+
+        def gather(block: Array) -> None:
+            def put(person: Array) -> None:
+                self.bins[self.cells[row, block, person], person & (TURNS - 1)] += self.vector[block, person]
+
+            repeat(jnp.uint32(0), jnp.uint32(PEOPLE), put)
+
+        row = self.rows[first]
+        repeat(jnp.uint32(0), span, clear)
+        repeat(jnp.uint32(0), self.design.n_blocks, gather)
+        return lax.fori_loop(jnp.uint32(0), span, lambda cell, so_far: so_far + self.in_cell(cell), jnp.float64(0))
+
+    def in_cell(self, cell: Array) -> Array:
+        return self.bins[cell].sum()
+
+    def _dot(self, row: Array) -> Array:
         def add(block: Array, sums: Array) -> Array:
-            return sum((self.values[row, block] * other[*index, block]).reshape(-1, 2 * LANES), sums)
+            return sum((self.values[row, block] * self.vector[block]).reshape(-1, 2 * LANES), sums)
 
         return total(lax.fori_loop(jnp.uint32(0), self.design.n_blocks, add, jnp.zeros(2 * LANES)))
-
-    def cross_wide(self, graph: Graph, n: Array, wanted: Callable, weigh: Callable, store: Callable) -> None:
-        """Multiply listed columns with all of a wide table's at once, by summing them within its cells.
-
-        `wanted(i, j)` says whether a product is needed, `weigh(row, block)` gives a weighted column, and
-        `store(row, other, product)` takes the result.
-        """
-
-        def add(first: Array, members: Array, role: Array) -> Array:
-            width = self._style(members, role)[2]
-
-            def cross(j: Array) -> None:
-                def clear(cell: Array) -> None:
-                    self.bins[cell] = jnp.zeros(TURNS)
-
-                def gather(block: Array) -> None:
-                    values = weigh(self.rows[j], block)
-
-                    def put(person: Array) -> None:
-                        self.bins[self.cells[block, person], person & (TURNS - 1)] += values[person]
-
-                    repeat(jnp.uint32(0), jnp.uint32(PEOPLE), put)
-
-                def finish(cell: Array) -> None:
-                    row = self.rows[first + cell]
-                    store(row, self.rows[j], self.bins[cell].sum() - self.mean[row] * called)
-
-                repeat(0, width, clear)
-                repeat(jnp.uint32(0), self.design.n_blocks, gather)
-                called = lax.fori_loop(0, width, lambda cell, so_far: so_far + self.bins[cell].sum(), 0.0)
-                repeat(0, width, finish)
-
-            def table(_: None) -> None:
-                self._sort_into_cells(graph, members)
-                repeat(0, n.astype(int), lambda j: maybe(wanted(first, j), lambda _: cross(j), None))
-
-            maybe(self.wide[self.rows[first]], table, None)
-            return first + width
-
-        graph.fold_cliques(add, self.design.n_fixed)
 
     def _style(self, members: Array, role: Array) -> tuple[Array, Array, Array, Array]:
         """A clique's shape, size, number of columns and scale."""
@@ -167,7 +210,7 @@ class Columns:
         k = jnp.minimum(members.sum(), LARGEST)
         return shape, k, self.design.widths[shape, k - 1], self.design.scales[scale]
 
-    def _sort_into_cells(self, graph: Graph, members: Array) -> None:
+    def _sort_into_cells(self, row: Array, graph: Graph, members: Array) -> None:
         """Number the cells with the first variant as the slowest digit, and CELLS for a missing call."""
         shifts = jnp.arange(32, dtype=jnp.uint32)
 
@@ -178,26 +221,27 @@ class Columns:
                 halves = self.design.calls[variant, block]
                 one, two = (plane[:, None] >> shifts & 1 for plane in halves)
                 genotype = (one + 2 * two).ravel()
-                before = jnp.where(i == 0, 0, self.cells[block])
-                self.cells[block] = jnp.where((genotype == 3) | (before == CELLS), CELLS, 3 * before + genotype)
+                before = jnp.where(i == 0, 0, self.cells[row, block])
+                missing = (genotype == 3) | (before == CELLS)
+                self.cells[row, block] = jnp.uint8(jnp.where(missing, CELLS, 3 * before + genotype))
 
             repeat(jnp.uint32(0), self.design.n_blocks, split)
             return left & (graph.variants != variant)
 
         lax.fori_loop(0, members.sum(), add, members)
 
-    def _build(self, row: Array, values: Array) -> None:
+    def _build(self, row: Array, first: Array, values: Array) -> None:
         blocks = (jnp.uint32(0), self.design.n_blocks)
 
         def fill(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            self.values[row, block] = values.at[self.cells[block]].get(mode="promise_in_bounds")
-            return sums[0] + self.values[row, block], sums[1] + (self.cells[block] < CELLS)
+            self.values[row, block] = values.at[self.cells[first, block]].get(mode="promise_in_bounds")
+            return sums[0] + self.values[row, block], sums[1] + (self.cells[first, block] < CELLS)
 
         sums, called = lax.fori_loop(*blocks, fill, (jnp.zeros(PEOPLE), jnp.zeros(PEOPLE)))
         self.mean[row] = mean = total(sums) / jnp.maximum(total(called), 1)
 
         def centre(block: Array) -> None:
-            self.values[row, block] -= mean * (self.cells[block] < CELLS)
+            self.values[row, block] -= mean * (self.cells[first, block] < CELLS)
 
         repeat(*blocks, centre)
 

@@ -47,7 +47,6 @@ class Evidence:
         self.cholesky = Cholesky(most)
         self.weights = jax.new_ref(jnp.stack([design.present * jnp.where(linear, 1, 0.25)] * 2))
         self.response = jax.new_ref(jnp.stack([design.present * (design.trait - jnp.where(linear, 0, 0.5))] * 2))
-        self.residuals, self.weighted = (jax.new_ref(jnp.zeros(design.trait.shape)) for _ in range(2))
         self.products, self.moments = jax.new_ref(jnp.zeros((2, pool, pool))), jax.new_ref(jnp.zeros((2, pool)))
         self.coefficients, self.gradient = (jax.new_ref(jnp.zeros(most)) for _ in range(2))
         self.n_people, self.squares = self._over_people(design.present), self._over_people(design.trait**2)
@@ -63,10 +62,10 @@ class Evidence:
         built = maybe(fits, lambda _: self.columns.list(graph), jnp.int64(0))
         same = fits & (built == 0) & (n == self.last[0]) & (not again)
         known = jnp.where(same, self.last[1], -jnp.inf)
-        value = maybe(fits & ~same, lambda _: self._fit(graph, jnp.uint32(n), built, floor), known)
+        value = maybe(fits & ~same, lambda _: self._fit(jnp.uint32(n), built, floor), known)
         return Total(value, n > self.columns.most - CROWDED)
 
-    def _fit(self, graph: Graph, n: Array, built: Array, floor: Array) -> Array:
+    def _fit(self, n: Array, built: Array, floor: Array) -> Array:
         columns, linear, kept_side = self.columns, self.design.linear, self.side[...]
         tolerance = jnp.where(jnp.isfinite(floor), SAMPLING, ENUMERATING)
 
@@ -79,7 +78,7 @@ class Evidence:
         def step(at: Newton) -> Newton:
             first = at.steps == 0
             side = jnp.where(first, kept_side, 1 - kept_side)
-            half_log_det = maybe(at.stale, lambda _: self._factor(graph, n, side, first), at.half_log_det)
+            half_log_det = maybe(at.stale, lambda _: self._factor(n, side, first), at.half_log_det)
             factored_weight = jnp.where(at.stale, at.weight, at.factored_weight)
             # From zero, the first step goes to the peak of the last graph's quadratic.
             gain = (
@@ -126,44 +125,59 @@ class Evidence:
         maybe(end.value > floor, keep, None)
         return jnp.where(jnp.isfinite(end.value), end.value, -jnp.inf)
 
-    def _factor(self, graph: Graph, n: Array, side: Array, only_new: Array) -> Array:
+    def _factor(self, n: Array, side: Array, only_new: Array) -> Array:
         """Factor the Hessian under one side's weights, whose products of kept columns may be known."""
         columns = self.columns
 
-        def known(j: Array) -> Array:
-            return only_new & columns.kept(columns.rows[j])
+        def new(j: Array) -> Array:
+            return ~(only_new & columns.kept(columns.rows[j]))
 
-        def weigh(row: Array, block: Array) -> Array:
-            return columns.values[row, block] * self.weights[side, block]
+        def store(i: Array, j: Array, product: Array) -> None:
+            self.products[side, columns.rows[i], columns.rows[j]] = product
+            self.products[side, columns.rows[j], columns.rows[i]] = product
 
-        def store(row: Array, other: Array, product: Array) -> None:
-            self.products[side, row, other] = product
-            self.products[side, other, row] = product
+        def cross(_: None, j: Array, span: Array) -> None:
+            """Of two tables the narrower gives the vector; of two columns, a new one."""
 
-        def cross(j: Array) -> None:
-            row = columns.rows[j]
+            def wanted(i: Array, width: Array) -> Array:
+                return jnp.where(
+                    width == span, new(j) & (~new(i) | (i < j + (span == 1))), (width > span) & (new(i) | new(j))
+                )
 
-            def keep(block: Array) -> None:
-                self.weighted[block] = weigh(row, block)
+            def one(c: Array) -> None:
+                columns.set_vector(lambda block: columns.column(j, c, block) * self.weights[side, block])
+                self.passes[...] += 2 + columns.dots(n, wanted, lambda i, product: store(i, j + c, product))
 
-            def multiply(i: Array) -> None:
-                other = columns.rows[i]
-                needed = ((i <= j) | known(i)) & ~columns.wide[other]
-                maybe(needed, lambda _: store(row, other, columns.dot(other, self.weighted)), None)
-                self.passes[...] += needed
+            def within(_: None) -> None:
+                columns.set_vector(lambda block: self.weights[side, block])
+                called = columns.sum_cells(j, span)
 
-            repeat(jnp.uint32(0), self.design.n_blocks * ~columns.wide[row], keep)
-            repeat(jnp.uint32(0), n * ~columns.wide[row], multiply)
-            self.moments[side, row] = columns.dot(row, self.response, side)
-            self.passes[...] += jnp.where(columns.wide[row], 16, 4)
+                def fill(c: Array, d: Array) -> None:
+                    (w, m), (v, u) = ((columns.in_cell(e), columns.mean[columns.rows[j + e]]) for e in (c, d))
+                    store(j + c, j + d, (c == d) * w - w * u - v * m + m * u * called)
+
+                repeat(jnp.uint32(0), span, lambda c: repeat(jnp.uint32(0), c + 1, lambda d: fill(c, d)))
+
+            needed = maybe(
+                (span > 1) | ~new(j) & any_new_table,
+                lambda _: columns.fold(n, lambda found, i, width: found | wanted(i, width), jnp.bool(False)),
+                new(j),
+            )
+            repeat(jnp.uint32(0), span * needed, one)
+            maybe(new(j) & (span > 1), within, None)
+
+        def moment(i: Array, product: Array) -> None:
+            self.moments[side, columns.rows[i]] = product
 
         def entry(i: Array, j: Array) -> Array:
             row = columns.rows[i]
             return self.products[side, row, columns.rows[j]] + jnp.where(i == j, columns.precision[row], 0)
 
-        repeat(jnp.uint32(0), n, lambda j: maybe(~known(j), lambda _: cross(j), None))
-        columns.cross_wide(graph, n, lambda i, j: ~(known(i) & known(j)), weigh, store)
-        self.passes[...] += n.astype(int) ** 3 // 4000
+        any_new_table = columns.fold(n, lambda found, j, span: found | (span > 1) & new(j), jnp.bool(False))
+        columns.fold(n, cross, None)
+        columns.set_vector(lambda block: self.response[side, block])
+        self.passes[...] += columns.dots(n, lambda i, _: new(i), moment)
+        self.passes[...] += n.astype(int) ** 2 * (n + 40) // 4000
         return self.cholesky.factor(n, entry)
 
     def _climb(self, n: Array, side: Array, height: Array) -> tuple[Array, Array]:
@@ -184,34 +198,29 @@ class Evidence:
         def descends(at: tuple[Array, Array, Array]) -> Array:
             return (at[0] == 0) | (at[1] < height - 1e-9 * jnp.abs(height)) & (jnp.abs(at[0]) > 1e-9)
 
-        def slope(j: Array) -> None:
-            row = columns.rows[j]
-            self.gradient[j] = columns.dot(row, self.residuals) - columns.precision[row] * self.coefficients[j]
+        def slope(j: Array, product: Array) -> None:
+            self.gradient[j] = product - columns.precision[columns.rows[j]] * self.coefficients[j]
 
         _, height, weight = lax.while_loop(descends, attempt, (jnp.float64(0), height, height))
-        repeat(jnp.uint32(0), n, slope)
+        self.passes[...] += 30 + 2 * columns.dots(n, lambda *_: jnp.bool(True), slope)
         return height, weight
 
     def _predict(self, n: Array, side: Array) -> tuple[Array, Array]:
-        """Write the people's residuals and weights at the coefficients. Gives the log likelihood and total weight."""
+        """Write the weights, and the residuals as the vector. Gives the log likelihood and the total weight."""
 
         def add(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            def term(j: Array, eta: Array) -> Array:
-                return eta + self.coefficients[j] * self.columns.values[self.columns.rows[j], block]
-
-            eta = lax.fori_loop(jnp.uint32(0), n, term, jnp.zeros(PEOPLE))
+            eta = self.columns.combine(n, self.coefficients, block)
             trait, present = self.design.trait[block], self.design.present[block]
             small = jnp.exp(-jnp.abs(eta)) * present
             large = 1 / (1 + small)
             self.weights[side, block] = small * large**2
-            self.residuals[block] = (trait - jnp.where(eta > 0, 1, small) * large) * present
-            self.response[side, block] = self.residuals[block] + self.weights[side, block] * eta
+            self.columns.vector[block] = (trait - jnp.where(eta > 0, 1, small) * large) * present
+            self.response[side, block] = self.columns.vector[block] + self.weights[side, block] * eta
             # One logarithm serves a product of many people.
             likelihood = (trait * eta - jnp.maximum(eta, 0)).reshape(-1, LANES).sum(axis=0)
             likelihood += jnp.log(large.reshape(-1, LANES).prod(axis=0))
             return sums[0] + likelihood, sums[1] + self.weights[side, block]
 
-        self.passes[...] += 2 * n.astype(int) + 30
         sums = lax.fori_loop(jnp.uint32(0), self.design.n_blocks, add, (jnp.zeros(LANES), jnp.zeros(PEOPLE)))
         return total(sums[0]), total(sums[1])
 

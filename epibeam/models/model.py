@@ -78,7 +78,8 @@ class Model:
         log_odds = tabulated(self.inclusion, "log_odds", (study.n_variants,), study)
         log_size = tabulated(self.inclusion, "log_size", (capacity + 1,), np.arange(capacity + 1), study)
         score, rules = of_tables.bind(panel.n_seats), self.structure.bind(study, capacity)
-        _check_score(score, panel.n_states)
+        if _is_users(score):
+            _check_score(score, panel.n_states)
         moves = tuple(move if isinstance(move, Partial) else Partial(move) for move in self.moves)
         tables = jax.device_put(
             (padded(log_odds, len(panel.packed), fill=-np.inf), log_size, rules, score, whole, moves, np.True_)
@@ -89,13 +90,18 @@ class Model:
         for move in moves:
             shapes = jax.tree.map(jnp.shape, (graph, 0))
             check_traceable(f"the move {move_name(move)}", move, shapes, jnp.zeros(MOVE_NOISE), graph)
-        if not type(rules).__module__.startswith("epibeam."):  # tracing takes a second
+        if _is_users(rules):
             _check_rules(target, graph)
         return target
 
 
 def move_name(move: Partial) -> str:
     return getattr(move.func, "__name__", type(move.func).__name__)
+
+
+def _is_users(part: object) -> bool:
+    """Only those are checked, since tracing takes time."""
+    return not type(part).__module__.startswith("epibeam.")
 
 
 def _check_score(score: TableScore, n_states: int) -> None:

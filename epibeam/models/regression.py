@@ -163,7 +163,7 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
 
     def one(row: Array) -> None:
         graph = jax.tree.map(lambda part: part[row], graphs)
-        value[row] = evidence(graph, -jnp.inf, again=True).value
+        value[row] = evidence(graph, jnp.float64(-jnp.inf), again=True).value
         sigma[row] = lax.select(design.linear, jnp.sqrt(evidence.residual_squares[...] / chi2[row]), 1.0)
         n = jnp.uint32(columns.count(graph))
 

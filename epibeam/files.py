@@ -6,31 +6,28 @@ from pathlib import Path
 
 import networkx as nx
 
+from epibeam.data.study import Study
 from epibeam.diagnostics import summaries
 from epibeam.diagnostics.export import InferenceData, as_tree
 from epibeam.diagnostics.prediction import effect_table
+from epibeam.report import render
 from epibeam.staging import staged, write_table
 
-NAMES = (
-    "variants.tsv",
-    "pairs.tsv",
-    "loci.tsv",
-    "modules.tsv",
-    "effects.tsv",
-    "graph.graphml",
-    "posterior.nc",
-    "run.json",
-)
+TABLES = ("variants.tsv", "pairs.tsv", "loci.tsv", "modules.tsv", "effects.tsv", "permutations.tsv")
+NAMES = (*TABLES, "graph.graphml", "posterior.nc", "report.html", "run.json")
 
 
-def save(idata: InferenceData, out: str | PathLike[str]) -> None:
-    """Write the tables, `posterior.nc`, `graph.graphml` and `run.json` into a folder, all or none."""
+def save(idata: InferenceData, out: str | PathLike[str], study: Study | None = None) -> None:
+    """Write a fit's files into a folder, all or none. The `study` adds tables of effects to the report."""
     with staged(Path(out), NAMES) as folder:
-        write(idata, folder, {})
+        write(idata, folder, study, {}, None)
 
 
-def write(idata: InferenceData, folder: Path, options: dict[str, object]) -> None:
+def write(
+    idata: InferenceData, folder: Path, study: Study | None, options: dict[str, object], command: str | None
+) -> None:
     """`options` are the command's, which `run.json` lists beside those of `fit`."""
+    (folder / "report.html").write_text(render(idata, study, command), encoding="utf-8")
     write_table(summaries.input_table(idata), folder / "variants.tsv")
     write_table(summaries.pair_table(idata), folder / "pairs.tsv")
     write_table(summaries.locus_table(idata), folder / "loci.tsv")
