@@ -50,9 +50,7 @@ def pure(data, only=""):
             study = eb.Study.from_arrays(np.hstack([study.genotypes(), null]), study.trait, variants=ids)
         table = eb.variant_table(fitted(path.name, study))
         causal = table["id"].str.contains("P|X")
-        print(
-            f"  p_joint {table['p_joint'][causal].round(2).tolist()}, others' pip {table['pip'][~causal].max():.2f} at most"
-        )
+        print(f"  p_joint {table['p_joint'][causal].round(2).tolist()}, others {table['pip'][~causal].max():.2f}")
 
 
 def mice(data, only=""):
@@ -162,9 +160,7 @@ def shortcut(prefix, pheno=None, trait=None):
     true, current, found = np.concatenate(runs).T
     plausible = true > current - 20
     errors = (true - found)[plausible]
-    print(
-        f"{(errors > 0.01).sum()} of {plausible.sum()} given up; the rest err by {abs(errors[errors <= 0.01]).max():.4f} at most"
-    )
+    print(f"{(errors > 0.01).sum()} of {plausible.sum()} given up; else {abs(errors[errors <= 0.01]).max():.4f}")
 
 
 def commands(prefix):

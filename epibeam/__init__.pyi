@@ -1,10 +1,12 @@
-from . import graphs, models, significance, simulate
+from . import graphs, models, plots, report, significance, simulate
 from .checking import check
 from .comparing import compare, comparison_table
 from .data.reading import read
 from .data.study import Study
+from .diagnostics.diagnosis import Diagnosis, diagnose
 from .diagnostics.export import load
 from .diagnostics.prediction import effect_table, posterior_predictive, predict
+from .diagnostics.selection import discoveries, window_table
 from .diagnostics.summaries import (
     block_graph,
     consensus_graph,
@@ -29,6 +31,7 @@ from .scans import b_statistic, scan
 
 __version__: str
 __all__ = [
+    "Diagnosis",
     "GraphKernel",
     "InputError",
     "Model",
@@ -39,6 +42,8 @@ __all__ = [
     "compare",
     "comparison_table",
     "consensus_graph",
+    "diagnose",
+    "discoveries",
     "draw_graph",
     "effect_table",
     "exact",
@@ -51,11 +56,13 @@ __all__ = [
     "module_table",
     "pair_table",
     "permutation_test",
+    "plots",
     "posterior_predictive",
     "predict",
     "prior_graphs",
     "priors",
     "read",
+    "report",
     "run_record",
     "save",
     "scan",
@@ -65,4 +72,5 @@ __all__ = [
     "simulate",
     "traces",
     "variant_table",
+    "window_table",
 ]

@@ -12,7 +12,8 @@ from tqdm import tqdm
 
 from epibeam import __version__
 from epibeam.data.study import Study
-from epibeam.diagnostics import convergence
+from epibeam.diagnostics import agreement, convergence
+from epibeam.diagnostics.drawing import ShownGraph
 from epibeam.diagnostics.effects import Effects
 from epibeam.diagnostics.export import FORMAT, InferenceData, export
 from epibeam.diagnostics.loci import Loci, find_loci
@@ -68,9 +69,8 @@ def prior_graphs(study: Study, model: Model, *, draws: int = 200, seed: int = 0)
     check_options(draws=draws, seed=seed)
     with jax_settings():
         drawn = prior_draws(study, model, draws, seed)
-    return [
-        drawn.to_networkx((0, i), study.variants, model.structure.roles, model.structure.kinds) for i in range(draws)
-    ]
+    roles, kinds = model.structure.roles, model.structure.kinds
+    return [ShownGraph(drawn.to_networkx((0, i), study.variants, roles, kinds)) for i in range(draws)]
 
 
 def check_options(**options: Any) -> None:
@@ -116,13 +116,16 @@ class Fit:
         """Loci take longer to judge, so they wait until the rest is in order."""
         draws = draws if hyperparameters else draws.settled()
         traces = {"log_posterior": draws.log_posterior, "size": draws.size}
-        for name, values in hyperparameters.items():
-            traces |= {f"{name}{list(i) or ''}": values[:, :, *i] for i in np.ndindex(values.shape[2:])}
+        traces |= convergence.scalar_traces(hyperparameters)
         mixing = {name: convergence.mixing(trace) for name, trace in traces.items()}
         if faults := [fault for name in mixing for fault in convergence.mixing_faults(name, mixing[name])]:
             return Sample(draws, hyperparameters, mixing, None, faults)
         loci = find_loci(self.chains.study, self.chains.panel, draws)
         faults = convergence.locus_faults(loci.table["lead"], loci.table["mcse"])
+        chances = agreement.chain_chances(
+            draws, self.chains.study.variants, loci.of_variant, loci.table["lead"].to_numpy()
+        )
+        faults += agreement.disagreement_faults(agreement.disagreements(chances))
         return Sample(draws, hyperparameters, mixing, loci, faults)
 
     def results(self, kept: Sample, draws: int | None) -> InferenceData:

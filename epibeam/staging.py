@@ -12,7 +12,7 @@ from epibeam.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMULA = r"^(?=[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
+FORMULA = r"(?:^|(?<=[,;]))(?=[=+\-@\t\r])"  # a spreadsheet would run what starts so, also if it splits on commas
 
 
 @contextmanager

@@ -139,17 +139,20 @@ class Columns:
     def combine(self, n: Array, coefficients: jax.Ref, block: Array) -> Array:
         """A block of the listed columns' weighted sum."""
 
-        def add(eta: Array, j: Array, span: Array) -> Array:
+        def add(carry: tuple[Array, Array], j: Array, span: Array) -> tuple[Array, Array]:
+            return carry[0] + coefficients[j] * (span == 1) * self.values[self.rows[j], block], carry[1] | (span > 1)
+
+        def add_table(eta: Array, j: Array, span: Array) -> Array:
             def table(eta: Array) -> Array:
                 mean = lax.fori_loop(j, j + span, lambda i, m: m + coefficients[i] * self.mean[self.rows[i]], 0.0)
                 cells = self.cells[self.rows[j], block]
                 effects = coefficients[...].at[j + jnp.where(cells < CELLS, cells, 0)].get(mode="promise_in_bounds")
                 return eta + jnp.where(cells < CELLS, effects - mean, 0)
 
-            eta = maybe(span == 1, lambda eta: eta + coefficients[j] * self.values[self.rows[j], block], eta)
             return maybe(span > 1, table, eta)
 
-        return self.fold(n, add, jnp.zeros(PEOPLE))
+        eta, any_table = self.fold(n, add, (jnp.zeros(PEOPLE), jnp.bool(False)))
+        return self.fold(n * any_table, add_table, eta)
 
     def column(self, first: Array, c: Array, block: Array) -> Array:
         """A block of the column c places after `first`, which is where `fold` visits."""

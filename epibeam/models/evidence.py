@@ -19,6 +19,7 @@ from epibeam.runtime import maybe, repeat
 
 SAMPLING, ENUMERATING = 1e-6, 1e-12  # the gain that Newton's method may leave
 SLOW = 0.1  # an old Hessian is replaced once a step leaves this share of the gain
+SHIFTED = 0.3  # or once the log of the total weight has moved this far
 MOST_STEPS = 200
 CROWDED = 27  # columns short of the limit
 
@@ -93,14 +94,20 @@ class Evidence:
             exact = -(self.n_people - self.design.n_fixed) / 2 * jnp.log(self.residual_squares[...])
             value = jnp.where(linear, exact, at.height + gain) + volume - half_log_det
             # What an old Hessian and an unfinished climb can hide. docs/models.md has how often it is too little.
-            doubt = 1 + 2 * gain + built / 2 + n * jnp.abs(jnp.log(at.weight / factored_weight))
+            doubt = (
+                1
+                + 2 * gain
+                + jnp.where(at.stale, jnp.sqrt(built * gain), built / 3)
+                + n * jnp.abs(jnp.log(at.weight / factored_weight))
+            )
             converged = ~first & (gain < tolerance)
             hopeless = ~first & (value + doubt < floor) | ~jnp.isfinite(value)
             done = linear | hopeless | converged & at.stale | (at.steps == MOST_STEPS)
             height, weight = maybe(
-                ~done & ~converged, lambda _: self._climb(n, 1 - kept_side, at.height), (at.height, at.weight)
+                ~done & ~converged, lambda _: self._climb(n, 1 - kept_side, at.height, first), (at.height, at.weight)
             )
-            stale = converged | ~first & (gain > SLOW * at.gain) | (at.steps == MOST_STEPS - 1)
+            shifted = jnp.abs(jnp.log(weight / factored_weight)) > SHIFTED
+            stale = converged | shifted | ~first & (gain > SLOW * at.gain) | (at.steps == MOST_STEPS - 1)
             return Newton(
                 at.steps + 1,
                 height,
@@ -180,12 +187,12 @@ class Evidence:
         self.passes[...] += n.astype(int) ** 2 * (n + 40) // 4000
         return self.cholesky.factor(n, entry)
 
-    def _climb(self, n: Array, side: Array, height: Array) -> tuple[Array, Array]:
-        """Take the solved step, halved until it does not descend. Gives the new height and weight."""
+    def _climb(self, n: Array, side: Array, height: Array, first: Array) -> tuple[Array, Array]:
+        """Take the solved step, halved while it descends, or undone if it is the first. Gives height and weight."""
         columns = self.columns
 
         def attempt(at: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            share = jnp.where(at[0] == 0, 1, -jnp.abs(at[0]) / 2)  # the first goes the whole way, and the rest back
+            share = jnp.where(at[0] == 0, 1, -jnp.abs(at[0]) / (2 - first))  # the whole way, and then back
 
             def move(j: Array, penalty: Array) -> Array:
                 self.coefficients[j] += share * self.cholesky.solution[j]

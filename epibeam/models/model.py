@@ -45,6 +45,11 @@ class Model:
         if not 0 < self.budget < np.inf:
             raise InputError(f"a model's budget must be positive, not {self.budget}")
 
+    def _repr_html_(self) -> str:
+        from epibeam.report.notebook import model_html  # only notebooks need the templates
+
+        return model_html(self)
+
     def log_prob(self, study: Study, graph: nx.Graph) -> float:
         """The log posterior of a graph, as in a fit's `log_posterior`: 0 for the empty one.
 

@@ -57,7 +57,7 @@ class Regression:
         for s, k in np.ndindex(widths.shape):
             matrix = structure.shapes[s].matrix(k + 1)
             shapes[s, k], widths[s, k] = padded(matrix.T, CELLS, CELLS + 1), matrix.shape[1]
-            wide[s, k] = k > 1 and np.array_equal(matrix, np.eye(len(matrix)))
+            wide[s, k] = k > 0 and np.array_equal(matrix, np.eye(len(matrix)))
         design = Design(
             *jax.device_put(
                 (

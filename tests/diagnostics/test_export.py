@@ -11,6 +11,7 @@ from plain import small_study
 
 import epibeam as eb
 from epibeam.diagnostics.export import as_tree
+from epibeam.staging import write_table
 
 matplotlib.use("Agg")
 
@@ -98,3 +99,8 @@ def test_a_dropped_variant_keeps_its_row_with_the_reason(tmp_path):
     assert table["id"].tolist() == study.variants.tolist()
     assert table["dropped"].notna().tolist() == [False, False, True, False, False]
     assert table["pip"][[0, 2]].tolist() == [1, 0]
+
+
+def test_a_name_inside_a_list_stays_text_where_a_spreadsheet_splits_on_commas(tmp_path):
+    write_table(pd.DataFrame({"snps": ["a,=1+1,b-c"]}), tmp_path / "table.tsv")
+    assert (tmp_path / "table.tsv").read_text() == "snps\na,'=1+1,b-c\n"
