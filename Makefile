@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/epibeam demo
 
 test: $(VENV)/installed
-	$(BIN)/pytest $(TESTS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(TESTS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

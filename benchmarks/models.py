@@ -5,6 +5,7 @@ python benchmarks/models.py parts STUDY      a user's prior, score and network, 
 python benchmarks/models.py permuted STUDY   the strongest locus of each model with the trait permuted
 python benchmarks/models.py modules N        recovery of two modules with their LD sets, in N simulated studies
 python benchmarks/models.py annotations N    coverage and power of a NumPyro prior, in N simulated studies
+python benchmarks/models.py permutations N   time and level of the permutation test, in N null studies
 python benchmarks/models.py blocks STUDY     beam2's boundaries against the published ones in blocks.tsv beside it
 """
 
@@ -131,11 +132,27 @@ def annotations(repeats, n=600, people=2000, truth=2.5):
     print(pd.DataFrame(rows, columns=names).mean().to_string())
 
 
+def permutations(repeats):
+    """The time for one permutation at 1,000 SNPs, and the level of the test on smaller studies with no signal."""
+    study, model = eb.simulate.module_study()[0], eb.models.beam3()
+    idata, start = eb.fit(study, model), time.process_time()
+    eb.permutation_test(idata, study, model, permutations=100)
+    print(f"{(time.process_time() - start) / 100:.3f} CPU s for each permutation", flush=True)
+    smallest, model = [], eb.models.beam3(prior=0.05)
+    for seed in range(int(repeats)):
+        random = np.random.default_rng(seed)
+        study = eb.Study.from_arrays(random.binomial(2, 0.3, (400, 20)), random.permutation(400) % 2)
+        table = eb.permutation_test(eb.fit(study, model), study, model, permutations=9, seed=seed)
+        smallest.append(table["p_adjusted"].to_numpy().min(initial=1))
+    if smallest:
+        print({level: np.mean(np.array(smallest) <= level) for level in (0.1, 0.2, 0.5)})
+
+
 def blocks(prefix):
     published = pd.read_csv(Path(prefix).with_name("blocks.tsv"), sep="\t")["daly_block"].to_numpy()
     idata = eb.fit(eb.read(prefix), eb.models.beam2())
     p = eb.variant_table(idata)["p_boundary"].to_numpy()
-    print("converged:", eb.run_record(idata)["converged"], f"; {p.sum():.1f} blocks expected")
+    print("converged:", eb.run_record(idata)["faults"] or True, f"; {p.sum():.1f} blocks expected")
     inside = np.append(False, (published[1:] == published[:-1]) & (published[1:] > 0))
     print(f"mean p_boundary: {p[1:][~inside[1:]].mean():.2f} between published blocks, {p[inside].mean():.2f} within")
     for block in range(2, published.max() + 1):
@@ -144,7 +161,9 @@ def blocks(prefix):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (commands, parts, permuted, modules, annotations, blocks)}
+    checks = {
+        check.__name__: check for check in (commands, parts, permuted, modules, annotations, permutations, blocks)
+    }
     if len(sys.argv) != 3 or sys.argv[1] not in checks:
         raise SystemExit(__doc__)
     checks[sys.argv[1]](sys.argv[2])

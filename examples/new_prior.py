@@ -22,4 +22,4 @@ if __name__ == "__main__":
     few = study.select([*pair, "snp0", "snp1", "snp2"])
     report = eb.check(few, replace(model, inclusion=eb.priors.Bernoulli(0.99)))
     assert report["agrees"].all(), report.head()
-    print(eb.comparison_table(eb.compare(study, [eb.models.beam3(), model])))
+    print(eb.comparison_table(eb.compare(study, [eb.models.beam3(), model])).to_string())

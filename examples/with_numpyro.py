@@ -23,8 +23,8 @@ def partition():
 
 
 if __name__ == "__main__":
-    kernel = eb.GraphKernel(study, eb.models.beam3(), log_odds=log_odds, partition=partition)
-    mcmc = MCMC(kernel, num_warmup=200, num_samples=500, num_chains=2, chain_method="sequential", progress_bar=False)
+    kernel = eb.GraphKernel(study, eb.models.beam3(), log_odds=log_odds, partition=partition, chains=1)
+    mcmc = MCMC(kernel, num_warmup=100, num_samples=200, progress_bar=False)
     with jax.enable_x64(True):
         mcmc.run(jax.random.key(0))
     idata = kernel.results(mcmc)

@@ -17,7 +17,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_an_example_runs_and_finds_the_planted_pair(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out
-    assert all(variant in printed for variant in eb.simulate.planted_study()[1][1])
+    assert all(variant in printed for variant in eb.simulate.planted_study()[1][1]), printed
 
 
 def test_the_new_structure_matches_its_formula_and_its_own_move_is_used():

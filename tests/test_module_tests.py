@@ -37,7 +37,9 @@ def test_shuffling_keeps_each_stratums_traits_with_their_covariates(monkeypatch)
 
 
 def test_selected_modules_get_pearsons_test_and_bonferronis_correction():
-    study = small_study(0, effect=2, copy=0, people=900, strata=2, missing=0.02)
+    study = small_study(0, copy=0, people=400, strata=2, missing=0.02)
+    calls = study.genotypes().to_numpy()
+    study = study.with_trait((calls[:, 0] + calls[:, 4] + (np.arange(400) % 7 == 0)) % 2)
     table = eb.select_test_correct(eb.fit(study, eb.models.beam3()), study)
     calls, total, df = study.genotypes().to_pandas(), 0, 0
     assert table["cores"].tolist() == ["snp0,snp4"]

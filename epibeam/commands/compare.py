@@ -8,13 +8,15 @@ from epibeam.commands._sampling import MODELS, add_sampling_options, loci_lines,
 from epibeam.commands._study import add_study_options, read_study
 from epibeam.staging import staged, write_table
 
+BY_KIND = {"binary": MODELS, "categorical": ("beam3", "beam2", "epimode"), "quantitative": ("glm",)}
+
 
 def register(commands: Commands) -> None:
     compare = commands.add_parser("compare", help="fit several models, and list their probabilities by locus")
     compare.set_defaults(run=_compare)
     add_study_options(compare)
     add_sampling_options(compare)
-    compare.add_argument("--models", metavar="A,B", type=_model_names, default=MODELS, help="default: all of them")
+    compare.add_argument("--models", metavar="A,B", type=_model_names, help="default: all that can take the study")
 
 
 def _model_names(names: str) -> list[str]:
@@ -22,8 +24,9 @@ def _model_names(names: str) -> list[str]:
 
 
 def _compare(options: argparse.Namespace) -> None:
-    models = {name: getattr(eb.models, name)(prior=options.prior) for name in options.models}
     study = read_study(options)
+    able = ["glm"] if study.covariate_coding else BY_KIND[study.trait_kind]
+    models = {name: getattr(eb.models, name)(prior=options.prior) for name in options.models or able}
     with staged(options.out, ["compare.tsv"]) as folder:
         result = eb.compare(study, models, **sampling(options))
         table = eb.comparison_table(result)

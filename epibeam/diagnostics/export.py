@@ -33,7 +33,7 @@ def export(
     further: dict[str, np.ndarray],
     loci: Loci,
     record: dict[str, Any],
-    effects: tuple[xr.Dataset, pd.DataFrame] | None,
+    effects: tuple[xr.Dataset, pd.DataFrame] | None = None,
 ) -> InferenceData:
     """`hyperparameters` are by chain and draw, and the model's `further` results by variant."""
     n_chains, n_draws = draws.shape

@@ -77,6 +77,11 @@ class Chains:
 
     def adapt(self, draws: Draws | None) -> None:
         """Fit the proposal to these draws, which must then be discarded."""
+        if self.target.whole is not None:
+            graph = self.states[self.random.integers(len(self.states))].graph
+            graph = graph if draws else Graph.of([], np.zeros((0, 0)), self.target.capacity)
+            log_odds = np.asarray(self.target.log_odds)[: self.study.n_variants]
+            self.search.single = log_odds + self.target.whole.screen(self.study, graph)
         self.mixture = Mixture(
             jax.device_put(self.shares), adapt(self.panel, self.search, draws, self.kin), self.partners
         )

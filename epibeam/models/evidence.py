@@ -93,7 +93,7 @@ class Evidence:
             self.residual_squares[...] = self.squares - 2 * gain
             exact = -(self.n_people - self.design.n_fixed) / 2 * jnp.log(self.residual_squares[...])
             value = jnp.where(linear, exact, at.height + gain) + volume - half_log_det
-            # What an old Hessian and an unfinished climb can hide. docs/models.md has how often it is too little.
+            # What an old Hessian and an unfinished climb can hide. docs/glm.md has how often it is too little.
             doubt = (
                 1
                 + 2 * gain

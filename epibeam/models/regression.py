@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array, lax
+from scipy.special import expit, logsumexp
+from threadpoolctl import threadpool_limits
 
 from epibeam.data import bits
 from epibeam.data.study import Study
@@ -88,6 +90,32 @@ class BoundRegression(NamedTuple):
     def open(self, capacity: int) -> "OpenRegression":
         return OpenRegression(Evidence(self.design, capacity), self.null)
 
+    @threadpool_limits.wrap(1)  # idle BLAS threads spin
+    def screen(self, study: Study, graph: Graph) -> np.ndarray:
+        """By score tests of the allele count and of the rare homozygote, at the graph's fit."""
+        design, n = self.design, study.n_people
+        one = jax.tree.map(lambda part: np.asarray(part)[None], graph)
+        eta = draw_coefficients(design, one, np.random.default_rng(0)).last_predictor.ravel()[:n]
+        residuals = np.ravel(design.trait)[:n] - (eta if design.linear else expit(eta))
+        weights = np.ones(n) if design.linear else expit(eta) * expit(-eta)
+        residuals /= residuals.std() if design.linear else 1
+        fixed = np.asarray(design.fixed)[: design.n_fixed].reshape(int(design.n_fixed), -1)[:, :n]
+        basis = np.linalg.qr((fixed * np.sqrt(weights)).T)[0] * np.sqrt(weights)[:, None]
+        against = np.column_stack([residuals, weights, basis]).astype(np.float32)
+        precision, gains = np.asarray(design.scales)[:, None] ** -2, []
+        for rows in bits.chunks(study.n_variants, n):
+            planes = (
+                np.asarray(design.calls)[rows].view(np.uint64).swapaxes(1, 2).reshape(rows.stop - rows.start, 2, -1)
+            )
+            calls = bits.unpack(planes, n)
+            ones, twos = ((calls == genotype).astype(np.float32) @ against for genotype in (1, 2))
+            tests = []
+            for sums, squares in ((ones + 2 * twos, ones[:, 1] + 4 * twos[:, 1]), (twos, twos[:, 1])):
+                spread = np.maximum(squares - (sums[:, 2:] ** 2).sum(axis=1), 0) + precision
+                tests.append((sums[:, 0] ** 2 / spread - np.log(spread / precision)) / 2)
+            gains.append(logsumexp(np.concatenate(tests), axis=0) - np.log(2 * len(precision)))
+        return np.concatenate(gains)
+
 
 class OpenRegression(NamedTuple):
     evidence: Evidence
@@ -109,6 +137,7 @@ class Coefficients(NamedTuple):
     sigma: np.ndarray
     drawn: np.ndarray
     means: np.ndarray  # by which the columns were centred
+    last_predictor: np.ndarray  # (batch, block, person): at the mode of each batch's last graph
 
 
 def draw_coefficients(design: Design, graphs: Graph, random: np.random.Generator) -> Coefficients:
@@ -168,14 +197,14 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
         n = jnp.uint32(columns.count(graph))
 
         def start(j: Array) -> None:
-            drawn[row, j] = evidence.coefficients[j] + cholesky.solution[j]
+            evidence.coefficients[j] += cholesky.solution[j]
             means[row, j] = columns.mean[columns.rows[j]]
 
         def shake(j: Array) -> None:
             cholesky.solution[j] = sigma[row] * normals[row, j]
 
         def add(j: Array) -> None:
-            drawn[row, j] += cholesky.solution[j]
+            drawn[row, j] = evidence.coefficients[j] + cholesky.solution[j]
 
         repeat(jnp.uint32(0), n, start)
         repeat(jnp.uint32(0), n, shake)
@@ -183,4 +212,8 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
         repeat(jnp.uint32(0), n, add)
 
     repeat(0, count, one)
-    return value[...], sigma[...], drawn[...], means[...]
+    n = jnp.uint32(evidence.last[0])
+    last = lax.map(
+        lambda block: columns.combine(n, evidence.coefficients, block), jnp.arange(len(design.trait), dtype=jnp.uint32)
+    )
+    return value[...], sigma[...], drawn[...], means[...], last[None]

@@ -14,6 +14,7 @@ from scipy.special import gammaln
 from epibeam.data.panel import MAX_TABLE
 from epibeam.data.study import Study
 from epibeam.errors import InputError
+from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Structure
 from epibeam.models.background import MarkovChain
 from epibeam.models.regression import Regression
@@ -54,6 +55,9 @@ class BoundWhole(Protocol):
 
         The value is the log Bayes factor against the empty graph, or anything below `floor` where it is below that.
         """
+
+    def screen(self, study: Study, graph: Graph) -> np.ndarray:
+        """By variant, a rough log Bayes factor for adding it to the graph. It only informs proposals."""
 
 
 @runtime_checkable

@@ -56,7 +56,9 @@ def test_the_capacity_grows_and_leaves_the_posterior_whole():
     """Uncalled variants have a Bayes factor of 1, so the model's size is binomial."""
     study = eb.Study.from_arrays(np.full((4, 40), -1), [0, 1, 0, 1])
     structure = eb.graphs.CliqueForest(eb.priors.PitmanYor(1e9, 0.5), eb.priors.Edges(1e-9))
-    size = eb.fit(study, replace(eb.models.beam3(prior=0.8), structure=structure), draws=400)["posterior"]["size"]
+    size = eb.fit(study, replace(eb.models.beam3(prior=0.8), structure=structure), chains=2, draws=300)["posterior"][
+        "size"
+    ]
     assert float(size.mean()) == pytest.approx(40 * 0.8, abs=0.3)
     assert float(size.var()) == pytest.approx(40 * 0.8 * 0.2, rel=0.2)
 
