@@ -1,6 +1,6 @@
 """The published models and users' own parts, beside each other.
 
-python benchmarks/models.py commands STUDY   whole-process CPU time of beam1, beam2 and epimode, in Y
+python benchmarks/models.py commands STUDY   whole-process CPU time of beam1, beam2 and epimode, in Y; run it twice
 python benchmarks/models.py parts STUDY      a user's prior, score and network, against beam3
 python benchmarks/models.py permuted STUDY   the strongest locus of each model with the trait permuted
 python benchmarks/models.py modules N        recovery of two modules with their LD sets, in N simulated studies
@@ -39,7 +39,7 @@ def commands(prefix):
         y = yardstick(prefix, scratch)[0]
         print(f"Y = {y:.1f} s")
         for model in OTHERS:
-            for study in (f"{scratch}/unlinked", f"{scratch}/unlinked", prefix):  # the first fills the cache
+            for study in (f"{scratch}/unlinked", prefix):
                 cpu, _, memory = process(
                     [sys.executable, "-m", "epibeam", "fit", study, "--model", model, "--out", scratch]
                 )

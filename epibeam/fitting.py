@@ -27,7 +27,7 @@ from epibeam.models.published import beam3
 from epibeam.models.regression import BoundRegression
 from epibeam.runtime import jax_settings
 
-FIRST_DRAWS, MOST_DRAWS = 400, 2000  # for each chain, in one attempt
+FIRST_DRAWS, MOST_DRAWS = 400, 4000  # for each chain, in one attempt
 SLOWER = 4
 LIMITS = {"chains": (1, 64), "draws": (LEAST_DRAWS, 1_000_000), "seed": (0, 2**63 - 1), "permutations": (1, 1_000_000)}
 

@@ -33,7 +33,7 @@ def test_too_few_draws_are_not_called_converged():
 
 def test_a_fit_that_cannot_converge_stops_at_the_cap_and_says_so(monkeypatch):
     monkeypatch.setattr("epibeam.diagnostics.convergence.MIN_ESS", 10**9)
-    monkeypatch.setattr(chains, "BUDGET", 1e8)
+    monkeypatch.setattr(chains, "BUDGET", 2e8)
     record = eb.run_record(eb.fit(small_study(5), chains=2))
     assert (record["converged"], record["stopped"]) == (False, "cap")
     assert record["steps_per_draw"] > chains.LEAST_THIN

@@ -14,7 +14,7 @@ from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import ALT, SetScores
 from epibeam.graphs.spacing import Spacing
 from epibeam.graphs.structure import Rules, Structure, tabulated
-from epibeam.runtime import by_variant
+from epibeam.runtime import by_variant, maybe
 
 MARGINAL, JOINT = 1, 2
 
@@ -66,7 +66,7 @@ class TwoGroups(Rules):
         """The joint group's score with association, or -inf if it is crowded or has more than `most`."""
         joint = joint_group(graph)
         allowed = jnp.where(joint.sum() <= most, self.spacing.log_weight(graph.variants, joint), -jnp.inf)
-        return lax.cond(joint.any() & (allowed == 0), lambda: scores.of(joint)[ALT], lambda: allowed)
+        return maybe(joint.any() & (allowed == 0), lambda _: scores.of(joint)[ALT], jnp.float64(allowed))
 
 
 class GroupRules(TwoGroups):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from epibeam.runtime import maybe
+from epibeam.runtime import maybe, when
 
 if TYPE_CHECKING:
     from epibeam.graphs.ld_sets import LDSets
@@ -26,20 +26,27 @@ def set_keys(variants: Array) -> Array:
 
 
 class Memo:
-    """A direct-mapped cache of float vectors: a new key evicts whatever shares its row."""
+    """A direct-mapped cache of float vectors: a new key evicts whatever shares its row.
 
-    def __init__(self, rows: int, width: int) -> None:
+    A `nested` one is read inside branches, through which XLA would copy the other memos.
+    """
+
+    def __init__(self, rows: int, width: int, *, nested: bool = False) -> None:
+        self.nested = nested
         self.keys = jax.new_ref(jnp.zeros(rows, jnp.uint64))
         self.values = jax.new_ref(jnp.zeros((rows, width)))
 
     def get(self, key: Array, compute: Callable[[], Array]) -> Array:
         row = (key % np.uint64(self.keys.shape[0])).astype(jnp.uint32)
 
-        def store(_: None) -> None:
+        def store(_: None = None) -> None:
             self.values[row] = compute()
             self.keys[row] = key
 
-        maybe(self.keys[row] != key, store, None)
+        if self.nested:
+            maybe(self.keys[row] != key, store, None)
+        else:
+            when(self.keys[row] != key, store)  # a hit is ten times quicker so
         return self.values[row]
 
 
@@ -55,7 +62,7 @@ class SetScores(NamedTuple):
     @classmethod
     def new(cls, variants: Array, score: Callable[[Array, Array], Array]) -> "SetScores":
         """With nothing remembered. `score` takes the slots' variants and a mask."""
-        return cls(set_keys(variants), partial(score, variants), Memo(64, 2), Memo(1, 1))
+        return cls(set_keys(variants), partial(score, variants), Memo(64, 2), Memo(1, 1, nested=True))
 
     def key(self, members: Array) -> Array:
         return jnp.where(members, self.keys, np.uint64(0)).sum()

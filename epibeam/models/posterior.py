@@ -49,7 +49,7 @@ class LogPosterior:
 
     def __init__(self, target: Target, *, rows: int = 1 << 15) -> None:
         self.target = target
-        self.memo, self.derived = Memo(max(rows, 8 * target.capacity**2), 2), Memo(rows // 2, 1)
+        self.memo, self.derived = Memo(max(rows, 8 * target.capacity**2), 2), Memo(rows // 2, 1, nested=True)
         self.cells = jax.new_ref(jnp.int64(0))
         self.normaliser = target.rules.normaliser(target.capacity)
         self.evidence = None if target.whole is None else target.whole.open(target.capacity)

@@ -64,7 +64,7 @@ def epimode(*, prior: ArrayLike | None = None, spacing: int = 1_000_000) -> Mode
         inclusion=TwoKinds(prior),
         structure=Modules(membership=TwoKinds(prior), partition=FiniteMixtures(1.0), spacing=spacing),
         score=DirichletCells(count=0.5),
-        budget=BRIEF,
+        budget=0.6 * BRIEF,  # a step on LD sets costs more
     )
 
 

@@ -92,7 +92,7 @@ class BoundRegression(NamedTuple):
 
     @threadpool_limits.wrap(1)  # idle BLAS threads spin
     def screen(self, study: Study, graph: Graph) -> np.ndarray:
-        """By score tests of the allele count and of the rare homozygote, at the graph's fit."""
+        """By score tests of the allele count and of each rarer genotype, at the graph's fit."""
         design, n = self.design, study.n_people
         one = jax.tree.map(lambda part: np.asarray(part)[None], graph)
         eta = draw_coefficients(design, one, np.random.default_rng(0)).last_predictor.ravel()[:n]
@@ -110,10 +110,10 @@ class BoundRegression(NamedTuple):
             calls = bits.unpack(planes, n)
             ones, twos = ((calls == genotype).astype(np.float32) @ against for genotype in (1, 2))
             tests = []
-            for sums, squares in ((ones + 2 * twos, ones[:, 1] + 4 * twos[:, 1]), (twos, twos[:, 1])):
+            for sums, squares in ((ones + 2 * twos, ones[:, 1] + 4 * twos[:, 1]), (ones, ones[:, 1]), (twos, twos[:, 1])):
                 spread = np.maximum(squares - (sums[:, 2:] ** 2).sum(axis=1), 0) + precision
                 tests.append((sums[:, 0] ** 2 / spread - np.log(spread / precision)) / 2)
-            gains.append(logsumexp(np.concatenate(tests), axis=0) - np.log(2 * len(precision)))
+            gains.append(logsumexp(np.concatenate(tests), axis=0) - np.log(3 * len(precision)))
         return np.concatenate(gains)
 
 
