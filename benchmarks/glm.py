@@ -159,7 +159,7 @@ def shortcut(prefix, pheno=None, trait=None):
         ]
     true, current, found = np.concatenate(runs).T
     plausible = true > current - 20
-    errors = (true - found)[plausible]
+    errors = true[plausible] - found[plausible]
     print(f"{(errors > 0.01).sum()} of {plausible.sum()} given up; else {abs(errors[errors <= 0.01]).max():.4f}")
 
 

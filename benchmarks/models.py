@@ -4,7 +4,7 @@ python benchmarks/models.py commands STUDY   whole-process CPU time of beam1, be
 python benchmarks/models.py parts STUDY      a user's prior, score and network, against beam3
 python benchmarks/models.py permuted STUDY   the strongest locus of each model with the trait permuted
 python benchmarks/models.py modules N        recovery of two modules with their LD sets, in N simulated studies
-python benchmarks/models.py annotations N    coverage and power of a NumPyro prior, in N simulated studies
+python benchmarks/models.py annotations N    coverage and power of a NumPyro prior, in N simulated studies; add "mild"
 python benchmarks/models.py permutations N   time and level of the permutation test, in N null studies
 python benchmarks/models.py blocks STUDY     beam2's boundaries against the published ones in blocks.tsv beside it
 """
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -23,7 +24,6 @@ import numpy as np
 import numpyro
 import pandas as pd
 from numpyro.distributions import Normal
-from numpyro.infer import MCMC
 from scipy.special import expit
 from speed import process, yardstick
 
@@ -105,31 +105,42 @@ def modules(repeats):
     print("converged {:.0%}, whole modules {:.0%}, LD modules {:.0%}".format(*np.mean(rows, axis=0)))
 
 
-def annotations(repeats, n=600, people=2000, truth=2.5):
-    """A tenth of the variants are annotated. Causal ones have an odds ratio of 1.5 for each allele."""
-    annotated = np.arange(n) % 10 == 0
+def annotations(repeats, enrichment="strong", people=2000):
+    """Sixty variants are annotated. Causal ones have an odds ratio of 1.35 for each allele."""
+    n, intercept, truth = {"strong": (1200, -6, 4.0), "mild": (600, -5, 2.5)}[enrichment]
+    annotated = np.arange(n) % (n // 60) == 0
 
     def log_odds():
         return numpyro.sample("intercept", Normal(-5, 1.5)) + numpyro.sample("beta", Normal(0, 3)) * annotated
 
-    mcmc, rows = None, []
+    run, rows = None, []
     for seed in range(int(repeats)):
         random = np.random.default_rng(seed)
-        causal = random.random(n) < expit(-5 + truth * annotated)
+        causal = random.random(n) < expit(intercept + truth * annotated)
         calls = random.binomial(2, random.uniform(0.2, 0.5, n), (people, n))
-        signal = np.log(1.5) * calls[:, causal].sum(axis=1)
+        signal = np.log(1.35) * calls[:, causal].sum(axis=1)
         study = eb.Study.from_arrays(calls, (random.random(people) < expit(signal - signal.mean())).astype(int))
         kernel = eb.GraphKernel(study, log_odds=log_odds, chains=1)
-        # One MCMC serves every study, and so compiles once.
-        mcmc = mcmc or MCMC(kernel, num_warmup=200, num_samples=600, progress_bar=False, jit_model_args=True)
         with jax.enable_x64(True):
-            mcmc.run(jax.random.key(seed), kernel.data())
-        fits = kernel.results(mcmc), eb.fit(study, chains=1, draws=300)
-        low, high = np.quantile(fits[0].posterior["beta"], [0.025, 0.975])
-        found = [eb.variant_table(idata)["pip"].to_numpy() > 0.5 for idata in fits]
+            data = kernel.data()
+            if run is None:  # MCMC would compile again for each study, so one kernel and its tuning serve them all
+                state, run = kernel.init(jax.random.key(0), 200, None, (data,), {}), jax.jit(partial(_sample, kernel))
+            state, sites = run(state, data)
+        low, high = np.quantile(sites["beta"][200:], [0.025, 0.975])
+        pip = np.bincount(np.ravel(sites["_variants"][200:]) + 1, minlength=n + 1)[1:] / 600
+        found = pip > 0.5, eb.variant_table(eb.fit(study, chains=1, draws=300))["pip"].to_numpy() > 0.5
         rows.append((low < truth < high, causal.sum(), *((f & c).sum() for c in (causal, ~causal) for f in found)))
+        print(seed + 1, np.mean(rows, axis=0).round(2), end="\r", file=sys.stderr)
     names = ["covered", "causal", "found", "found by the flat prior", "false", "false by the flat prior"]
     print(pd.DataFrame(rows, columns=names).mean().to_string())
+
+
+def _sample(kernel, state, data):
+    def step(state, _):
+        state = kernel.sample(state, (data,), {})
+        return state, state.z
+
+    return jax.lax.scan(step, state, length=800)
 
 
 def permutations(repeats):
@@ -145,7 +156,7 @@ def permutations(repeats):
         table = eb.permutation_test(eb.fit(study, model), study, model, permutations=9, seed=seed)
         smallest.append(table["p_adjusted"].to_numpy().min(initial=1))
     if smallest:
-        print({level: np.mean(np.array(smallest) <= level) for level in (0.1, 0.2, 0.5)})
+        print({level: float(np.mean(np.array(smallest) <= level)) for level in (0.1, 0.2, 0.5)})
 
 
 def blocks(prefix):
@@ -164,6 +175,6 @@ if __name__ == "__main__":
     checks = {
         check.__name__: check for check in (commands, parts, permuted, modules, annotations, permutations, blocks)
     }
-    if len(sys.argv) != 3 or sys.argv[1] not in checks:
+    if len(sys.argv) < 3 or sys.argv[1] not in checks:
         raise SystemExit(__doc__)
-    checks[sys.argv[1]](sys.argv[2])
+    checks[sys.argv[1]](*sys.argv[2:])

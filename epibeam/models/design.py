@@ -11,7 +11,7 @@ from jax import Array, lax
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import set_keys
 from epibeam.graphs.shapes import CELLS, LARGEST
-from epibeam.runtime import maybe, repeat
+from epibeam.runtime import maybe, repeat, when
 
 T = TypeVar("T")
 
@@ -92,16 +92,15 @@ class Columns:
             shape, k, width, scale = self._style(members, role)
             key = jnp.where(members, set_keys(graph.variants), np.uint64(0)).sum() + (role << 16).astype(jnp.uint64)
 
-            def find(c: Array, start: Array) -> Array:
-                def absent(row: Array) -> Array:
-                    return (row < self.end[...]) & ~((self.keys[row] == key + c.astype(jnp.uint64)) & self.kept(row))
-
-                return lax.while_loop(absent, lambda row: row + 1, start)
+            def absent(c: Array, row: Array) -> Array:
+                return (row < self.end[...]) & ~((self.keys[row] == key + c.astype(jnp.uint64)) & self.kept(row))
 
             def place(c: Array, start: Array) -> Array:
                 """A clique's rows ascend, whether they are found or taken."""
-                row = maybe(new, lambda row: lax.while_loop(self.kept, lambda row: row + 1, row), start)
-                self.rows[n + c] = jnp.uint32(maybe(~new, lambda row: find(c, row), row))
+                row = lax.while_loop(
+                    lambda row: jnp.where(new, self.kept(row), absent(c, row)), lambda row: row + 1, start
+                )
+                self.rows[n + c] = jnp.uint32(row)
                 return self.rows[n + c].astype(int) + 1
 
             def build(_: None) -> None:
@@ -119,7 +118,7 @@ class Columns:
 
                 repeat(0, width, column)
 
-            found = find(jnp.int64(0), self.design.n_fixed)
+            found = lax.while_loop(lambda row: absent(jnp.int64(0), row), lambda row: row + 1, self.design.n_fixed)
             new = found >= self.end[...]
             after = lax.fori_loop(0, width, place, jnp.where(new, free, found))
             maybe(new, build, None)
@@ -170,13 +169,13 @@ class Columns:
         """`store(i, product)` for the vector times each listed column whose (place, span) is wanted. Gives the work."""
 
         def visit(work: Array, j: Array, span: Array) -> Array:
-            def table(_: None) -> None:
+            def table() -> None:
                 called = self.sum_cells(j, span)
                 repeat(j, j + span, lambda i: store(i, self.in_cell(i - j) - self.mean[self.rows[i]] * called))
 
             needed = wanted(j, span)
-            maybe(needed & (span == 1), lambda _: store(j, self._dot(self.rows[j])), None)
-            maybe(needed & (span > 1), table, None)
+            when(needed & (span == 1), lambda: store(j, self._dot(self.rows[j])))
+            when(needed & (span > 1), table)
             return work + needed * jnp.where(span > 1, 8, 1)
 
         return self.fold(n, visit, jnp.int64(0))

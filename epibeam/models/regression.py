@@ -110,7 +110,11 @@ class BoundRegression(NamedTuple):
             calls = bits.unpack(planes, n)
             ones, twos = ((calls == genotype).astype(np.float32) @ against for genotype in (1, 2))
             tests = []
-            for sums, squares in ((ones + 2 * twos, ones[:, 1] + 4 * twos[:, 1]), (ones, ones[:, 1]), (twos, twos[:, 1])):
+            for sums, squares in (
+                (ones + 2 * twos, ones[:, 1] + 4 * twos[:, 1]),
+                (ones, ones[:, 1]),
+                (twos, twos[:, 1]),
+            ):
                 spread = np.maximum(squares - (sums[:, 2:] ** 2).sum(axis=1), 0) + precision
                 tests.append((sums[:, 0] ** 2 / spread - np.log(spread / precision)) / 2)
             gains.append(logsumexp(np.concatenate(tests), axis=0) - np.log(3 * len(precision)))
