@@ -18,7 +18,7 @@ from epibeam.inference.adapt import Kin
 from epibeam.inference.chains import Chains
 from epibeam.models.model import Model
 from epibeam.runtime import jax_settings
-from epibeam.significance.counting import count_table, stratum_codes
+from epibeam.significance.counting import count_table
 
 DRAWS = 128  # of one chain, for each permutation
 MOST_TESTED = 10  # variants in a χ² table
@@ -36,7 +36,7 @@ def permutation_test(
     if model.name != run_record(idata)["model"]:
         raise InputError(f"the fit is of {run_record(idata)['model']}, not of {model.name}")
     modules, random = _modules(idata, study), np.random.default_rng(seed)
-    stratum, exceeded = stratum_codes(study)[1], np.zeros((2, len(modules)))
+    stratum, exceeded = study.stratum_codes()[1], np.zeros((2, len(modules)))
     kin: Kin = {}
     with jax_settings():
         for _ in trange(permutations * (len(modules) > 0), unit=" permutations", leave=False, disable=not progress):
@@ -66,7 +66,7 @@ def select_test_correct(idata: InferenceData, study: Study, *, threshold: float 
     for cores, size in zip(modules["cores"], modules["size"], strict=True):
         if size > MOST_TESTED:
             raise InputError(f"a module has {size} cores, and a χ² table takes {MOST_TESTED} at most")
-        tables = count_table(study, cores.split(","), stratum_codes(study)[1])
+        tables = count_table(study, cores.split(","), study.stratum_codes()[1])
         tables = tables.reshape(len(tables), -1, tables.shape[-1])
         cells, states = tables.sum(axis=2), tables.sum(axis=1)
         expected = cells[:, :, None] * states[:, None] / np.maximum(cells.sum(axis=1), 1)[:, None, None]

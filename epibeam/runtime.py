@@ -18,6 +18,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
+LOG_ZERO = -1e200  # finite, so that the difference of two is not NaN
+
 
 @contextmanager
 def jax_settings() -> Iterator[None]:

@@ -31,7 +31,7 @@ class Panel(NamedTuple):
 
     @classmethod
     def of(cls, study: Study) -> "Panel":
-        _, stratum = np.unique(study.dataset["stratum"].to_numpy(), return_inverse=True)
+        _, stratum = study.stratum_codes()
         n_strata, n_states = int(stratum.max()) + 1, int(study.states.max()) + 1
         group = stratum * n_states + study.states.astype(int)
         sizes = np.bincount(group, minlength=n_strata * n_states)

@@ -204,6 +204,10 @@ class Study:
         calls = bits.unpack(self.packed, self.n_people).T
         return xr.DataArray(calls, self.dataset.coords, ("person", "variant"), name="genotype")
 
+    def stratum_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The names of the strata, and each person's index among them."""
+        return np.unique(self.dataset["stratum"].to_numpy(), return_inverse=True)
+
     def places(self) -> np.ndarray:
         """Positions on one line, where other chromosomes and variants with no position are very far away."""
         chrom, pos = (self.dataset[name].to_numpy() for name in ("chrom", "pos"))

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from epibeam.data.study import UNKNOWN_CHROM, Study
-from epibeam.runtime import by_variant, padded
+from epibeam.runtime import LOG_ZERO, by_variant, padded
 
 BLOCKS_IN_GENOME, GENOME = 50_000, 3e9
-LOG_ZERO = -1e200  # finite, so that the difference of two is not NaN
 
 
 class BlockChain(NamedTuple):

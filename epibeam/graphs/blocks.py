@@ -18,14 +18,14 @@ from jax.tree_util import Partial
 from epibeam.data.panel import MAX_TABLE
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.graphs.block_chain import LOG_ZERO, BlockChain, boundary_prior
+from epibeam.graphs.block_chain import BlockChain, boundary_prior
 from epibeam.graphs.block_scores import block_scores
 from epibeam.graphs.graph import EMPTY, Graph
 from epibeam.graphs.groups import JOINT, MARGINAL, Groups, TwoGroups, joint_group
 from epibeam.graphs.memo import ALT, NULL, SetScores
 from epibeam.graphs.spacing import Spacing
 from epibeam.graphs.structure import Structure
-from epibeam.runtime import bucket, native, padded, repeat
+from epibeam.runtime import LOG_ZERO, bucket, native, padded, repeat
 
 MEMORY = 512  # variants; blocks further apart than this count as independent
 LONGEST = 256

@@ -34,6 +34,10 @@ class Graph(NamedTuple):
         slots = np.pad(np.asarray(variants, np.int32), spare, constant_values=EMPTY)
         return cls(*map(jnp.asarray, (slots, np.pad(np.asarray(links, np.int8), spare), np.int64(np.size(variants)))))
 
+    @classmethod
+    def empty(cls, capacity: int) -> "Graph":
+        return cls.of([], np.zeros((0, 0)), capacity)
+
     @property
     def slots(self) -> Array:
         return jnp.arange(len(self.variants), dtype=jnp.int32)

@@ -17,11 +17,10 @@ from jax import Array, lax
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import NULL, Memo, SetScores
 from epibeam.graphs.structure import Total
-from epibeam.runtime import repeat
+from epibeam.runtime import LOG_ZERO, repeat
 
 CLIQUE, EDGE = 1, 2
 NEGLIGIBLE = np.log(1e-5)  # a link that adds less than this share of the sum is left out
-LOG_ZERO = -1e200  # finite, so that the difference of two is not NaN
 STRONG = 50.0  # nats; about the price of a three-way table, so beyond it larger cliques start to matter
 TIER = 1e9  # outranks any log score: weak links come last, then a graph's plain edges, and binding links first
 

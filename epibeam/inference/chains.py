@@ -79,7 +79,7 @@ class Chains:
         """Fit the proposal to these draws, which must then be discarded."""
         if self.target.whole is not None:
             graph = self.states[self.random.integers(len(self.states))].graph
-            graph = graph if draws else Graph.of([], np.zeros((0, 0)), self.target.capacity)
+            graph = graph if draws else Graph.empty(self.target.capacity)
             log_odds = np.asarray(self.target.log_odds)[: self.study.n_variants]
             self.search.single = log_odds + self.target.whole.screen(self.study, graph)
         self.mixture = Mixture(

@@ -78,7 +78,7 @@ class Regression:
                 )
             )
         )
-        empty = jax.tree.map(lambda part: np.asarray(part)[None], Graph.of([], np.zeros((0, 0)), capacity))
+        empty = jax.tree.map(lambda part: np.asarray(part)[None], Graph.empty(capacity))
         null = draw_coefficients(design, empty, np.random.default_rng(0)).log_evidence[0]
         return BoundRegression(design, jnp.float64(null))
 

@@ -48,7 +48,7 @@ def b_statistic(
         raise InputError(f"permutations must be a whole number from 1 to {MAX_PERMUTATIONS:,}, not {permutations!r}")
 
     calls = bits.unpack(study.packed[study.index(members)], study.n_people).T
-    strata = np.unique(study.dataset["stratum"].to_numpy(), return_inverse=True)[1]
+    strata = study.stratum_codes()[1]
     called = calls != bits.MISSING
     complete = called.all(axis=1)
 

@@ -31,7 +31,7 @@ class Ratios:
 
     def __init__(self, study: Study, order: int, stat: str) -> None:
         self.packed, self.quantitative = study.packed, study.trait_kind == "quantitative"
-        strata = np.unique(study.dataset["stratum"].to_numpy(), return_inverse=True)[1]
+        strata = study.stratum_codes()[1]
         basis = regression.span(np.column_stack([np.eye(strata.max() + 1)[strata], study.covariates]))
         self.covariates = basis[:, basis.any(axis=0)] * np.sqrt(study.n_people)
         self.adjusted = self.covariates.shape[1] > 1

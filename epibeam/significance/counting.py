@@ -20,7 +20,7 @@ def count_tables(study: Study, sets: Sets) -> xr.DataArray:
     require_testable(study)
     ids = listed_sets(study, sets)
     genotypes = {f"genotype{i + 1}": [0, 1, 2] for i in range(ids.shape[1])}
-    names, strata = stratum_codes(study)
+    names, strata = study.stratum_codes()
     coords = {"table": [":".join(row) for row in ids], "stratum": names, **genotypes, "state": list(study.state_names)}
     tables = xr.DataArray([count_table(study, row, strata) for row in ids], coords, list(coords), name="count")
     return tables if len(names) > 1 else tables.squeeze("stratum", drop=True)
@@ -37,11 +37,6 @@ def count_table(study: Study, snps: Sequence[str], strata: np.ndarray) -> np.nda
 def calls_of(study: Study, snps: Sequence[str]) -> np.ndarray:
     """(SNP, person)."""
     return bits.unpack(study.packed[study.index(snps)], study.n_people)
-
-
-def stratum_codes(study: Study) -> tuple[np.ndarray, np.ndarray]:
-    """The names of the strata, and each person's index among them."""
-    return np.unique(study.dataset["stratum"].to_numpy(), return_inverse=True)
 
 
 def listed_sets(study: Study, sets: Sets) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.stats.contingency import odds_ratio
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.significance.counting import calls_of, checked_set, count_table, stratum_codes
+from epibeam.significance.counting import calls_of, checked_set, count_table
 
 MAX_SNPS = 6
 NEWTON_STEPS = 100
@@ -24,7 +24,7 @@ def penetrance_table(
     """
     study.require("a penetrance table")
     snps, tail = _checked(snps), _tail(level)
-    counts = count_table(study, snps, stratum_codes(study)[1])
+    counts = count_table(study, snps, study.stratum_codes()[1])
     controls, cases = np.moveaxis(counts.reshape(len(counts), -1, 2), -1, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         shares = {
@@ -47,7 +47,7 @@ def odds_ratio_table(
     study.require("a table of crude odds ratios")
     snps = _checked(snps)
     _tail(level)
-    counts = count_table(study, snps, stratum_codes(study)[1])
+    counts = count_table(study, snps, study.stratum_codes()[1])
     base = _baseline(counts.sum(axis=0), baseline)
     rows = []
     for stratum in counts.reshape(len(counts), -1, 2):
@@ -69,7 +69,7 @@ def genotype_effects(
     """
     study.require("a table of logistic effects", covariates=True)
     snps, z = _checked(snps), -ndtri(_tail(level))
-    _, strata = stratum_codes(study)
+    _, strata = study.stratum_codes()
     counts = count_table(study, snps, strata).sum(axis=0, keepdims=True)
     base, people = _baseline(counts[0], baseline), counts.reshape(-1, 2)
     calls = calls_of(study, snps)
@@ -130,7 +130,7 @@ def _baseline(table: np.ndarray, chosen: Sequence[int] | None) -> int:
 
 
 def _frame(study: Study, snps: list[str], counts: np.ndarray, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    strata = [stratum_codes(study)[0]] * (len(counts) > 1)
+    strata = [study.stratum_codes()[0]] * (len(counts) > 1)
     index = pd.MultiIndex.from_product(strata + [range(3)] * len(snps), names=["stratum"] * len(strata) + snps)
     columns = {"controls": counts[..., 0], "cases": counts[..., 1]} | columns
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)

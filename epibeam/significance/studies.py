@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.significance.counting import ID_COLUMNS, Sets, count_table, listed_sets, require_testable, stratum_codes
+from epibeam.significance.counting import ID_COLUMNS, Sets, count_table, listed_sets, require_testable
 from epibeam.significance.nulls import AXES, Null, null_model
 from epibeam.significance.ranking import rank_variants
 from epibeam.significance.tables import run_tests
@@ -42,7 +42,7 @@ def exact_tests(
     if n_tests < len(ids):
         raise InputError(f"the number of tests to adjust for is {n_tests}, but {len(ids)} sets are tested")
     _check_count(len(ids))
-    _, strata = stratum_codes(study)
+    _, strata = study.stratum_codes()
     tables = (count_table(study, snps, strata) for snps in ids)
     results = run_tests(tables, _null(study, null, order), method, seed)
     tests = pd.DataFrame(tqdm(results, total=len(ids), unit="test", delay=1, leave=False, disable=not progress))
