@@ -1,11 +1,13 @@
 """How epibeam runs JAX: in float64, with a disk cache, and with scalar loops compiled whole."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import partial, wraps
+from operator import length_hint
+from typing import Any, ParamSpec, Self, TypeVar
 
 import jax
 import numpy as np
@@ -14,6 +16,8 @@ from jax import lax
 from jax.experimental.compilation_cache import compilation_cache
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from epibeam.errors import InputError
+
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,39 +25,100 @@ R = TypeVar("R")
 LOG_ZERO = -1e200  # finite, so that the difference of two is not NaN
 
 
+_job = threading.local()  # of the job on this thread: its `cores`, and the `pools` that it runs within
+
+
 @contextmanager
 def jax_settings() -> Iterator[None]:
-    """Float64 on the CPU, with compiled kernels kept on disk. The caller's settings come back on exit."""
-    with ExitStack() as stack:
-        stack.enter_context(_scalar_device())
-        if jax.config.values["jax_compilation_cache_dir"] is None:
-            stack.callback(compilation_cache.reset_cache)
-            for name, value in (
-                ("jax_compilation_cache_dir", platformdirs.user_cache_dir("epibeam")),
-                ("jax_persistent_cache_min_compile_time_secs", 0),
-            ):
-                stack.callback(jax.config.update, name, jax.config.values[name])
-                jax.config.update(name, value)
-            compilation_cache.reset_cache()
+    """Float64 on the chosen device, with compiled kernels kept on disk. The caller's settings come back on exit."""
+    with jax.enable_x64(True), jax.default_device(device()), _disk_cache:  # the first two are for this thread
         yield
 
 
-@contextmanager
-def _scalar_device() -> Iterator[None]:
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        yield
+def device() -> Any:
+    """The CPU, unless EPIBEAM_DEVICE names another of JAX's devices, as "gpu" or "gpu:1"."""
+    name = os.environ.get("EPIBEAM_DEVICE", "").strip().lower() or "cpu"
+    platform, _, number = name.partition(":")
+    try:
+        return jax.devices(platform)[int(number or 0)]
+    except (RuntimeError, ValueError, IndexError) as error:
+        found = ", ".join(f"{device.platform}:{device.id}" for device in jax.devices())
+        raise InputError(f"EPIBEAM_DEVICE is {name!r}, but JAX has no such device here; it has {found}") from error
+
+
+class _DiskCache:
+    """A setting of the whole process, which lasts while any thread needs it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            self.users += 1
+            if jax.config.values["jax_compilation_cache_dir"] is None:
+                self.undo.callback(compilation_cache.reset_cache)
+                for name, value in (
+                    ("jax_compilation_cache_dir", platformdirs.user_cache_dir("epibeam")),
+                    ("jax_persistent_cache_min_compile_time_secs", 0),
+                ):
+                    self.undo.callback(jax.config.update, name, jax.config.values[name])
+                    jax.config.update(name, value)
+                compilation_cache.reset_cache()
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.undo.close()
+
+
+_disk_cache = _DiskCache()
+
+
+def cores() -> int:
+    """How many this thread may use: all that the process has, or a job's share of them."""
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return getattr(_job, "cores", own)
+
+
+def run_job(call: Callable[[], R], *, cores: int, pools: Sequence["Threads"] = ()) -> R:
+    """On a thread of a pool. The result's arrays come back as NumPy's."""
+    _job.cores, _job.pools = cores, pools
+    with jax_settings():
+        return jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, call())
+
+
+class Threads:
+    """A thread for each core, since compiled code releases the GIL. Fewer jobs than that share out the cores."""
+
+    def __init__(self, jobs: Iterable, shared: Sequence[object] = ()) -> None:
+        self.n_threads = int(np.clip(length_hint(jobs, cores()), 1, cores()))
+        self.pool, self.cores, self.shared = ThreadPoolExecutor(self.n_threads), cores() // self.n_threads, shared
+        self.outer, self.closed = getattr(_job, "pools", ()), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closed = True
+        self.pool.shutdown(cancel_futures=True)
+
+    def size(self) -> int:
+        return self.n_threads
+
+    def submit(self, function: Callable[..., R], job: object) -> Future[R]:
+        if any(pool.closed for pool in self.outer):  # so that an interrupt need not wait for a whole fit
+            raise CancelledError
+        call = partial(function, job, *self.shared)
+        return self.pool.submit(run_job, call, cores=self.cores, pools=(*self.outer, self))
+
+    def result(self, future: Future[R]) -> R:
+        return future.result()
 
 
 def on_all_cores(function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
-    """Map over a thread for each core; compiled code releases the GIL."""
-
-    def run(job: T) -> R:
-        with _scalar_device():  # JAX keeps these settings for each thread
-            return jax.device_get(function(job))
-
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(run, jobs))
+    with Threads(jobs) as pool:
+        return [future.result() for future in [pool.submit(function, job) for job in jobs]]
 
 
 def native(function: Callable[P, R]) -> Callable[..., R]:

@@ -1,0 +1,138 @@
+"""Jobs on the workers of a Dask cluster."""
+
+import pickle
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from typing import Any, Self
+
+from threadpoolctl import ThreadpoolController
+
+from epibeam import __version__
+from epibeam.errors import InputError
+from epibeam.runtime import run_job
+
+try:
+    import cloudpickle
+    import distributed
+except ImportError as error:
+    raise InputError("a cluster needs Dask: pip install 'epibeam[dask]'") from error
+
+CONNECTING = 10  # seconds
+OPENING = threading.Lock()
+
+
+class Parcel:
+    """A value that each worker unpickles once, under `jax_settings`: elsewhere JAX would cut its arrays to 32 bits."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    def __reduce__(self) -> tuple:
+        return Parcel, (self.content,)
+
+    def __sizeof__(self) -> int:  # by which Dask weighs moving a job
+        return len(self.content)
+
+    def open(self) -> Any:
+        with OPENING:
+            if not hasattr(self, "value"):
+                self.value = pickle.loads(self.content)
+                ThreadpoolController().limit(limits=1, user_api="blas")  # a job has one core
+        return self.value
+
+
+class Cluster:
+    """Sends each job to the least busy worker, and shared values once to each worker that needs them.
+
+    Shared values stay with the scheduler, so Dask can repeat a job wherever it likes when a worker dies.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self.own = isinstance(client, str)
+        if not (self.own or isinstance(client, distributed.Client)):
+            raise InputError(f"client must be a Dask Client or a scheduler's address, not {type(client).__name__}")
+        try:
+            self.client = distributed.Client(client, timeout=CONNECTING, set_as_default=False) if self.own else client
+        except (OSError, ValueError) as error:
+            raise InputError(f"{client}: cannot reach a Dask scheduler there: {error}") from error
+        self.address = self.client.scheduler.address if self.client.scheduler else "the Dask client"
+        # By function and id: a shared value, its future, and that of each worker's own copy.
+        self.sent: dict[str, dict[int, tuple[object, Any, dict[str, Any]]]] = {}
+        self.threads: dict[str, int] = {}
+        self.running: dict[Future, str | None] = {}
+
+    def close(self) -> None:
+        self.sent = {}
+        if self.own:
+            self.client.close()
+
+    @contextmanager
+    def pool(self, name: str, shared: Sequence[object]) -> Iterator[Self]:
+        earlier = self.sent.get(name, {})
+        self.sent[name] = {id(value): earlier.get(id(value), (value, None, {})) for value in shared}
+        self.name, self.ids = name, [id(value) for value in shared]
+        try:
+            yield self
+        finally:
+            for future in self.running:
+                future.cancel()
+            self.running = {}
+
+    def size(self) -> int:
+        with self._errors():
+            self.threads = self.client.nthreads()
+        return max(sum(self.threads.values()), 1)
+
+    def submit(self, function: Callable, job: object) -> Future:
+        self.running = {future: worker for future, worker in self.running.items() if not future.done()}
+        busy = list(self.running.values())
+        worker = min(self.threads, key=lambda worker: busy.count(worker) / self.threads[worker], default=None)
+        place = {"workers": worker, "allow_other_workers": True} if worker else {}
+        with self._errors():
+            parcels = [self._copy(number, str(worker), place) for number in self.ids]
+            executor = self.client.get_executor(pure=False, **place)
+            future = executor.submit(_run, __version__, Parcel(cloudpickle.dumps((function, job))), *parcels)
+        self.running[future] = worker
+        return future
+
+    def result(self, future: Future) -> Any:
+        with self._errors():
+            return future.result()
+
+    def _copy(self, number: int, worker: str, place: dict[str, Any]) -> Any:
+        """Dask would drop a mere replica whenever no job was waiting for it."""
+        value, source, copies = self.sent[self.name][number]
+        if source is None:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                source = self.client.submit(Parcel, cloudpickle.dumps(value), pure=False, **place)
+            self.sent[self.name][number] = value, source, copies
+        if worker not in copies:
+            copies[worker] = self.client.submit(_same, source, pure=False, **place)
+        return copies[worker]
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            raise InputError(f"{self.address}: workers died each time they ran one job; check their memory") from error
+        except (OSError, CancelledError) as error:
+            raise InputError(f"{self.address}: lost the Dask cluster: {error}") from error
+
+
+def _same(parcel: Parcel) -> Parcel:
+    return parcel
+
+
+def _run(version: str, task: Parcel, *shared: Parcel) -> Any:
+    def call() -> Any:
+        function, job = pickle.loads(task.content)
+        return function(job, *(parcel.open() for parcel in shared))
+
+    if version != __version__:
+        raise InputError(f"a worker has epibeam {__version__}, and this is {version}; they must be the same")
+    return run_job(call, cores=1)
