@@ -51,10 +51,17 @@ def unpack(packed: np.ndarray, n_people: int) -> np.ndarray:
 
 def rearrange(packed: np.ndarray, people: np.ndarray) -> np.ndarray:
     """Pack again with the people at these indices, where -1 stands for a person with no calls."""
+    out = np.empty((len(packed), 2, -(-len(people) // WORD)), np.uint64)
+    for rows, part in rearranged(packed, people):
+        out[rows] = part
+    return out
+
+
+def rearranged(packed: np.ndarray, people: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """`rearrange`, a few variants at a time."""
     n_words, n_out = packed.shape[2], -(-len(people) // WORD)
     seats = np.append(people, np.full(-len(people) % WORD, -1)).reshape(n_out, WORD).T
     rows_of = np.where(seats < 0, WORD * n_words, seats % WORD * n_words + seats // WORD)
-    out = np.empty((len(packed), 2, n_out), np.uint64)
     # Turned on its side, a word holds one person's bits in 64 rows, and moves as a whole.
     n_tiles = max(CACHED_WORDS // (WORD * max(n_words, n_out)), 1)
     step = n_tiles * WORD // 2
@@ -67,8 +74,36 @@ def rearrange(packed: np.ndarray, people: np.ndarray) -> np.ndarray:
         _transpose(tiles[:-1])
         moved = tiles.take(rows_of, axis=0)
         _transpose(moved)
-        out[start : start + step] = moved.swapaxes(1, 2).reshape(step, 2, n_out)[: len(part)]
-    return out
+        yield slice(start, start + len(part)), moved.swapaxes(1, 2).reshape(step, 2, n_out)[: len(part)]
+
+
+def take_in_place(packed: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`packed[index]` for distinct indices, in the array's own memory."""
+    if (np.diff(index) > 0).all():
+        for rows in chunks(len(index), packed.shape[2] * WORD):
+            packed[rows] = packed[index[rows]]
+    else:
+        for words in chunks(packed.shape[2], 4 * len(packed)):
+            packed[: len(index), :, words] = packed[index, :, words]
+    return packed[: len(index)]
+
+
+def genotype_counts(packed: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(group, genotype, variant) counts, for (group, person) booleans."""
+    counts = np.empty((len(groups), 3, len(packed)), np.int64)
+    for out, people, group in zip(counts, mask(groups), groups, strict=True):
+        everyone = group.all()
+        seats = packed.shape[2] * WORD if everyone else group.sum()  # the padding counts as missing
+        for rows in chunks(len(packed), len(group)):
+            planes = packed[rows] if everyone else packed[rows] & people
+            (ones, twos), gaps = count(planes).T, count(planes[:, 0] & planes[:, 1])
+            out[:, rows] = seats - ones - twos + gaps, ones - gaps, twos - gaps
+    return counts
+
+
+def count(people: np.ndarray) -> np.ndarray:
+    """The bits set along the last axis."""
+    return np.einsum("...w->...", np.bitwise_count(people), dtype=np.int32)
 
 
 def _transpose(words: np.ndarray) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from epibeam.data.panel import Panel, count
-from epibeam.runtime import native, padded
+from epibeam.runtime import in_batches, native
 
 BATCH = 1024
 
@@ -15,9 +15,7 @@ BATCH = 1024
 def r_squared(panel: Panel, one: np.ndarray | int, other: np.ndarray) -> np.ndarray:
     """Elementwise, the squared correlation of genotypes among people with both calls; 0 if either is constant."""
     pairs = np.column_stack(np.broadcast_arrays(one, other)).astype(np.uint32)
-    batches = [pairs[start : start + BATCH] for start in range(0, len(pairs), BATCH)]
-    values = [_r_squared(panel, padded(batch, BATCH), len(batch)) for batch in batches]
-    return np.concatenate([*values, []])[: len(pairs)]
+    return in_batches(_r_squared, BATCH, pairs, panel) if len(pairs) else np.empty(0)
 
 
 def clumps(
@@ -40,7 +38,7 @@ def clumps(
 
 
 @native
-def _r_squared(panel: Panel, pairs: Array, n_pairs: Array) -> Array:
+def _r_squared(pairs: Array, n_pairs: Array, panel: Panel) -> Array:
     def fill(i: Array, out: Array) -> Array:
         one, other = pairs[i]
 

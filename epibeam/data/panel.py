@@ -10,13 +10,14 @@ from jax import Array, lax
 
 from epibeam.data import bits
 from epibeam.data.study import MAX_STRATA, Study
+from epibeam.memory import aligned
 from epibeam.runtime import bucket, padded, repeat
 
 T = TypeVar("T")
 
 MAX_TABLE = 16  # variants in one genotype table, which then has 43 million cells
-BLOCK = 8  # words handled at once
-SEATS = BLOCK * bits.WORD
+BLOCK = 8  # words handled at once, unless that would leave a large panel mostly empty
+SMALL = 1 << 20  # words in a plane of the panel that small studies share
 EVERYONE = np.uint64(2**64 - 1)
 
 
@@ -35,21 +36,23 @@ class Panel(NamedTuple):
         n_strata, n_states = int(stratum.max()) + 1, int(study.states.max()) + 1
         group = stratum * n_states + study.states.astype(int)
         sizes = np.bincount(group, minlength=n_strata * n_states)
-        blocks = np.append(0, np.cumsum(-(-sizes // SEATS)))
-        people = np.full(blocks[-1] * SEATS, -1)
-        seats = np.repeat(blocks[:-1] * SEATS - np.cumsum(sizes) + sizes, sizes) + np.arange(len(group))
+        rows, _, _, words = shape = panel_shape(study.n_variants, sizes)
+        width = words * bits.WORD
+        blocks = np.append(0, np.cumsum(-(-sizes // width)))
+        people = np.full(blocks[-1] * width, -1)
+        seats = np.repeat(blocks[:-1] * width - np.cumsum(sizes) + sizes, sizes) + np.arange(len(group))
         people[seats] = np.argsort(group, kind="stable")
 
-        packed = bits.rearrange(study.packed, people)
-        gaps = np.bitwise_count(packed[:, 0] & packed[:, 1]).sum(axis=1) > (people < 0).sum()
+        packed = aligned(shape, np.uint64)
+        packed[study.n_variants :] = packed[: study.n_variants, blocks[-1] :] = EVERYONE
+        for variants, part in bits.rearranged(study.packed, people):
+            packed[variants, : blocks[-1]] = part.reshape(len(part), 2, -1, words).swapaxes(1, 2)
         bounds = blocks[np.arange(n_strata)[:, None] * n_states + np.arange(n_states + 1)]
-        n_blocks = bucket(int(blocks[-1]), 8)
-        rows = bucket(study.n_variants, (1 << 17) // n_blocks)
         arrays = (
-            padded(packed.reshape(len(packed), 2, -1, BLOCK).swapaxes(1, 2), rows, n_blocks, fill=EVERYONE),
+            packed,
             padded(bounds.astype(np.uint32), MAX_STRATA),
             padded(sizes.reshape(n_strata, n_states), MAX_STRATA),
-            padded(gaps, rows),
+            padded(study.genotype_counts.sum(axis=1) < study.n_people, rows),
             np.int64(n_strata),
         )
         return cls(*jax.device_put(arrays))
@@ -61,7 +64,20 @@ class Panel(NamedTuple):
     @property
     def n_seats(self) -> int:
         """An upper bound on the number of people."""
-        return self.packed.shape[1] * SEATS
+        return self.packed.shape[1] * self.packed.shape[3] * bits.WORD
+
+
+def panel_shape(n_variants: int, sizes: np.ndarray) -> tuple[int, int, int, int]:
+    """For groups of people of these sizes."""
+
+    def blocks(words: int) -> int:
+        return int((-(-sizes // (words * bits.WORD))).sum())
+
+    n_blocks = bucket(blocks(BLOCK), 8)
+    if n_variants * n_blocks * BLOCK <= 4 * SMALL:
+        return bucket(n_variants, SMALL // BLOCK // n_blocks), n_blocks, 2, BLOCK
+    words = next(words for words in (BLOCK, 4, 2, 1) if blocks(words) * words <= 1.5 * blocks(1))
+    return bucket(n_variants, 1), bucket(blocks(words), 1), 2, words
 
 
 def count(people: Array) -> Array:
@@ -77,7 +93,7 @@ class CellWalk:
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
-        self.people = jax.new_ref(jnp.zeros((MAX_TABLE + 1, panel.packed.shape[1], BLOCK), jnp.uint64))
+        self.people = jax.new_ref(jnp.zeros((MAX_TABLE + 1, *panel.packed.shape[1::2]), jnp.uint64))
 
     def restrict(self, stratum: Array, members: Array, k: Array) -> None:
         """Count, from now on, the stratum's people who have calls at the first k members."""
@@ -88,7 +104,7 @@ class CellWalk:
                 planes = packed[members[i], block]
                 return people & ~(planes[0] & planes[1])
 
-            self.people[0, block] = lax.fori_loop(0, k, called, jnp.full(BLOCK, EVERYONE))
+            self.people[0, block] = lax.fori_loop(0, k, called, jnp.full(packed.shape[3], EVERYONE))
 
         repeat(bounds[0], bounds[-1], mark)
 

@@ -59,7 +59,7 @@ def reasons(study: Study, limits: Thresholds, *, sex: np.ndarray, control_groups
     everyone = np.ones(study.n_people, bool)
     controls = study.trait == 0 if study.trait_kind == "binary" else everyone
     strata = pd.factorize(study.dataset["stratum"].to_numpy())[0]
-    counts = genotype_counts(study.packed, everyone[None])[0]
+    counts = study.genotype_counts.T
     called = counts.sum(axis=0)
 
     if limits.misleading:
@@ -78,26 +78,14 @@ def reasons(study: Study, limits: Thresholds, *, sex: np.ndarray, control_groups
             drop(over.any(axis=0), f"over {100 * limits.max_missing:g}% of calls missing")
         drop(_uneven(gaps, sizes, limits), "missing calls go with the trait")
     if limits.hwe:
-        tables = genotype_counts(study.packed, controls[None])[0]
+        tables = bits.genotype_counts(study.packed, controls[None])[0]
         tested = passing & ~on_chromosomes(chrom, "X", "Y", "MT")
         drop(_fails_hardy_weinberg((tables * tested).T, limits.hwe), "out of Hardy-Weinberg equilibrium")
     if limits.control_diff and control_groups is not None:
         groups = np.array([controls & (control_groups == name) for name in set(control_groups[controls]) - {""}])
-        tables = genotype_counts(study.packed, groups)
+        tables = bits.genotype_counts(study.packed, groups)
         drop(_significant(*_g_test(tables), limits.control_diff), "control groups disagree")
     return found
-
-
-def genotype_counts(packed: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """(group, genotype, variant) counts, for (group, person) booleans."""
-    counts = np.empty((len(groups), 3, len(packed)), np.int64)
-    for out, mask, group in zip(counts, bits.mask(groups), groups, strict=True):
-        seats = packed.shape[2] * bits.WORD if group.all() else group.sum()  # the padding counts as missing
-        for rows in bits.chunks(len(packed), len(group)):
-            planes = packed[rows] if group.all() else packed[rows] & mask
-            (ones, twos), gaps = _count(planes).T, _count(planes[:, 0] & planes[:, 1])
-            out[:, rows] = seats - ones - twos + gaps, ones - gaps, twos - gaps
-    return counts
 
 
 def hardy_weinberg(counts: np.ndarray, log_factorial: np.ndarray) -> float:
@@ -129,7 +117,7 @@ def _gaps(study: Study, strata: np.ndarray, total: np.ndarray) -> tuple[np.ndarr
     masks, gaps = bits.mask(groups), np.empty((len(groups), study.n_variants), np.int32)
     for rows in bits.chunks(study.n_variants, study.n_people):
         missing = study.packed[rows, 0] & study.packed[rows, 1]
-        gaps[1:, rows] = [_count(missing & mask) for mask in masks[1:]]
+        gaps[1:, rows] = [bits.count(missing & mask) for mask in masks[1:]]
     gaps[0] = total - gaps[1:].sum(axis=0)
     return gaps.reshape(*shape, -1), groups.sum(axis=1).reshape(*shape, 1)
 
@@ -187,7 +175,3 @@ def _significant(statistic: np.ndarray, df: np.ndarray, level: float) -> np.ndar
     from scipy.special import chdtri
 
     return (df > 0) & (statistic > chdtri(np.arange(df.max() + 1), level)[df.astype(int)])
-
-
-def _count(people: np.ndarray) -> np.ndarray:
-    return np.einsum("...w->...", np.bitwise_count(people), dtype=np.int32)

@@ -1,9 +1,10 @@
 """From files, or from what is in Python already, to a study."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
+from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,16 @@ from epibeam.data.study import Study
 from epibeam.data.text import NO_VALUE, beside, listed, plain, read_lines, words
 from epibeam.data.trait import code_trait
 from epibeam.errors import InputError
+from epibeam.memory import require
 
 File = str | PathLike[str]
+Reserve = Callable[[int, int], float]
 
 READERS = {".bed": "bed", ".pgen": "pgen", ".ped": "ped", ".bgen": "bgen", ".vcf": "vcf", ".bcf": "vcf"}
 COMPANIONS = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen", ".map": ".ped", ".sample": ".bgen"}
 COMPRESSED = (".gz", ".bgz", ".zst")
 CONVERTIBLE = (".tped", ".tfam", ".traw", ".lgen", ".gen", ".haps")
+PER_VARIANT = 150  # bytes that reading adds beside the calls: counts and tests, and an index of the IDs
 SEXES = {"1": "male", "m": "male", "male": "male", "2": "female", "f": "female", "female": "female"}
 
 
@@ -57,6 +61,7 @@ def read(
     hwe: float | None = None,
     control_groups: str | None = None,
     control_diff: float | None = None,
+    reserve: Reserve | None = None,
 ) -> Study:
     """Read a genotype file, a (person, variant) array or DataFrame, or an sgkit-style Dataset.
 
@@ -64,6 +69,8 @@ def read(
     `control_groups` name columns of `covar`, or else of the genotypes; with none of them, every column of `covar` is
     a covariate. `region`, `extract` and `exclude` select variants, and `keep` and `remove` people. `qc` is "default",
     "beam3" or "none", and the options after it replace its thresholds. docs/inputs.md gives the formats and rules.
+
+    A study that cannot fit in memory is refused. `reserve(variants, people)` gives bytes that must also be left over.
     """
     if minus_nine not in (None, *MINUS_NINE):
         raise InputError(f"minus_nine must be one of {', '.join(MINUS_NINE)}, not {minus_nine!r}")
@@ -119,7 +126,7 @@ def read(
     if groups is not None and (coded.kind != "binary" or len(set(groups[cohort.trait.values == 0]) - {""}) < 2):
         raise InputError(f"{sheet.source}: --control-groups needs a binary trait with controls in two groups or more")
 
-    sites, packed = _collect(source, cohort.rows, select, notes)
+    sites, packed = _collect(source, cohort.rows, select, notes, reserve)
     study = Study.of(packed, sites, cohort, own.people and own.people.ids, notes)
     failed = quality.reasons(study, limits, sex=_sex(own, sheet)[cohort.rows], control_groups=groups)
     return _filtered(study, sites, np.where(sites.reason == "", failed, sites.reason), own.source)
@@ -178,12 +185,19 @@ def _sex(*sheets: Sheet) -> np.ndarray:
     return np.full(sheets[0].n_people, "")
 
 
-def _collect(source: Source, people: np.ndarray, select: Selection, notes: list[str]) -> tuple[Sites, np.ndarray]:
+def _collect(
+    source: Source, people: np.ndarray, select: Selection, notes: list[str], reserve: Reserve | None
+) -> tuple[Sites, np.ndarray]:
     """Only these people's calls are ever held, in one array that grows in place if it must."""
     parts: list[Sites] = []
     row, end = (2, -(-len(people) // bits.WORD)), 0
+    checked = 0
     for sites, calls, total in source.blocks:
         start, end = end, end + len(calls)
+        if (n := max(total, end)) > 1.02 * checked:  # a stream's length shows only as it is read
+            checked, more = n, (n - start) * 8 * prod(row) + n * PER_VARIANT
+            job = f"a study of {n:,} SNPs{'' if total else ' or more'} and {len(people):,} people"
+            require(more + (reserve(n, len(people)) if reserve else 0), f"{source.sheet.source}: {job}")
         if len(people) < source.sheet.n_people:
             calls = bits.rearrange(calls, people)
         if not parts:
@@ -214,5 +228,7 @@ def _filtered(study: Study, sites: Sites, reasons: np.ndarray, source: str) -> S
     notes += ["the variants were put in order of position"] * (not is_sorted)
     fields = {"id": sites.id, "chrom": sites.chrom, "pos": sites.pos, "reason": reasons}
     dropped = pd.DataFrame({"position": np.flatnonzero(failed)} | {name: v[failed] for name, v in fields.items()})
-    dataset = study.dataset.isel(variant=order[~failed[order]])
+    kept = order[~failed[order]]
+    packed = study.dataset["packed"].dims, bits.take_in_place(study.packed, kept)
+    dataset = study.dataset.drop_vars("packed").isel(variant=kept).assign(packed=packed)
     return replace(study, dataset=dataset, dropped=dropped, notes=(*study.notes, *notes))

@@ -133,6 +133,11 @@ class Study:
     def packed(self) -> np.ndarray:
         return self.dataset["packed"].to_numpy()
 
+    @cached_property
+    def genotype_counts(self) -> np.ndarray:
+        """(variant, genotype): the people with 0, 1 and 2 copies of the counted allele."""
+        return bits.genotype_counts(self.packed, np.ones((1, self.n_people), bool))[0].T
+
     @property
     def trait(self) -> np.ndarray:
         """A state's code for each person (1 for a case), or a quantitative trait's values."""
@@ -216,7 +221,6 @@ class Study:
 
     def counts(self) -> dict[str, int]:
         """The numbers of variants, people, strata and missing calls; and of cases and controls, or of states."""
-        gaps = int(np.bitwise_count(self.packed[:, 0] & self.packed[:, 1]).sum())
         by_kind = {
             "binary": {"cases": int((self.trait == 1).sum()), "controls": int((self.trait == 0).sum())},
             "categorical": {"states": len(self.state_names)},
@@ -228,7 +232,7 @@ class Study:
             **by_kind.get(self.trait_kind, {}),
             **({"covariates": len(self.covariate_coding)} if self.covariate_coding else {}),
             "strata": len(set(self.dataset["stratum"].to_numpy())),
-            "missing_calls": gaps - self.n_variants * (-self.n_people % bits.WORD),
+            "missing_calls": self.n_variants * self.n_people - int(self.genotype_counts.sum()),
         }
 
     def __repr__(self) -> str:
