@@ -15,24 +15,31 @@ import numpy as np
 from jax import Array, lax
 
 from epibeam.data import bits
-from epibeam.data.panel import BLOCK, Panel
-from epibeam.inference.tiles import LANES, STRIPS, TILE, Counter, at, cell_masks, rarer_two, tile_of
-from epibeam.runtime import bucket, native, on_all_cores, padded, repeat, when
+from epibeam.data.panel import Panel
+from epibeam.inference.tiles import LANES, STRIPS, TILE, Counter, at, cell_masks, traced_tile
+from epibeam.runtime import bucket, native, padded, repeat, when
 
-MASKS = 1024  # genotype cells in one kernel call
+MASKS, COLUMNS = 1024, 32 * TILE  # genotype cells and variants in one kernel call
 TWIN, TWIN_REACH = 0.05, 32  # a twin differs in this share of each genotype's carriers, this many variants on
 CELL_COST = (0.0, -0.35, 1.8, 2.7, 3.5)  # nats for an occupied cell and each state past the first, by size of set
 
 
-class Tiles(NamedTuple):
-    """Each variant's two rarer genotypes, laid out so that the variant is the fastest axis."""
+class Piece(NamedTuple):
+    """The work of one kernel call: each row's set is joined by each of the columns after the row's place."""
 
-    planes: Array  # as `Counter` takes them
-    margins: Array  # (tile, stratum, state, strip, 2 × lane)
-    offset: Array  # (tile, strip, lane): what a variant adds to a set's gain
-    bounds: Array  # (stratum, state + 1), in blocks
-    sizes: Array  # (stratum, state)
-    n_strata: Array
+    rows: np.ndarray  # (row, k) variants
+    columns: np.ndarray  # variants
+    after: np.ndarray  # (row,)
+
+
+class Columns(NamedTuple):
+    """A piece's columns, by (tile, strip, lane). The kernel lays out their genotypes, one tile at a time."""
+
+    variants: Any  # (tile, place)
+    commonest: Any  # (tile, place): the genotype that is left to subtraction
+    margins: Any  # (tile, stratum, state, strip, 2 × lane)
+    offset: Any  # (tile, strip, lane): what a variant adds to a set's gain
+    n_tiles: Any
 
 
 class Hits(NamedTuple):
@@ -42,101 +49,128 @@ class Hits(NamedTuple):
     own: np.ndarray  # (row,) the screen of each row's set by itself
 
 
-class Scanner:
-    """`single` is each variant's screen; `extend` finds the best variants to add to given sets.
+def pieces(sets: np.ndarray, columns: np.ndarray, after: np.ndarray | None = None) -> list[Piece]:
+    """The work of joining each of (row, k) variants with every column, or with those `after` a place among them."""
+    step, after = MASKS // 3 ** sets.shape[1], np.full(len(sets), -1) if after is None else after
+    batches = [slice(first, first + step) for first in range(0, len(sets), step)]
+    return [
+        Piece(sets[rows], columns[start : start + COLUMNS], after[rows] - start)
+        for rows in batches
+        for start in range(after[rows].min() + 1, len(columns), COLUMNS)
+    ]
 
-    `tags` leaves out each variant that all but repeats a neighbour. They come first in the tiles.
+
+class Scanner:
+    """`single` is each variant's screen, and `run` finds the best variants to add to given sets.
+
+    It holds no genotypes but the panel's. `carriers` counts each variant's two rarer genotypes.
     """
 
     def __init__(self, panel: Panel, log_odds: np.ndarray) -> None:
-        n_variants, n_strata, n_blocks = len(log_odds), int(panel.n_strata), panel.packed.shape[1]
+        n_variants, n_strata = len(log_odds), int(panel.n_strata)
+        self.panel, self.log_odds = panel, log_odds
         self.bounds, self.sizes = np.asarray(panel.bounds)[:n_strata], np.asarray(panel.sizes)[:n_strata]
-        self.log_odds = log_odds
         free = (self.sizes > 0).sum(axis=1) - 1
         spread = np.log(np.maximum(self.sizes, 1)).sum(axis=1) - np.log(self.sizes.sum(axis=1))
         self.table_cost = np.maximum(spread, 0).sum() + free.max()
 
-        rare = np.empty((n_variants, 2, n_blocks * BLOCK), np.uint64)
-        margins = np.empty((n_variants, 2, *self.sizes.shape), np.float32)
-        self.single = log_odds.copy()
+        self.commonest = np.empty(n_variants, np.int8)
+        self.margins = np.empty((n_variants, 2, *self.sizes.shape), np.float32)
+        self.single, self.imputed = log_odds.copy(), log_odds.copy()
+        seats = np.diff(self.bounds) * panel.packed.shape[3] * bits.WORD
         for rows in bits.chunks(n_variants, panel.n_seats):
-            masks = bits.indicators(np.asarray(panel.packed)[rows].swapaxes(1, 2)).reshape(-1, 3, rare.shape[2])
-            counts = self._count(masks)
-            rarer = rarer_two(masks)
-            rare[rows], margins[rows] = masks[rarer], counts[rarer]
+            one, two = self._planes(rows)
+            ones, twos, gaps = map(self._count, (one, two, one & two))
+            counts = np.stack([seats - ones - twos + gaps, ones - gaps, twos - gaps], axis=1)
+            by_size = np.argsort(counts.sum(axis=(2, 3)), kind="stable")
+            rarer = counts[np.arange(len(counts))[:, None], np.sort(by_size[:, :2])]
+            self.commonest[rows], self.margins[rows] = by_size[:, 2], rarer
             self.single[rows] += self._screen(counts, 1)
-        self.imputed = self._screen(self._completed(margins), 1) + log_odds
+            self.imputed[rows] += self._screen(self._completed(rarer), 1)
+        self.carriers = self.margins.sum(axis=(2, 3))
 
-        twin = _twins(rare, margins.sum(axis=(2, 3)))
-        self.tags, self.order = np.flatnonzero(~twin), np.argsort(twin, kind="stable")
-        self.place = np.argsort(self.order)
+    def tags(self) -> np.ndarray:
+        """The variants but for twins, both of whose rarer genotypes nearly match those of a recent tag."""
+        n = len(self.carriers)
+        twin, backs = [False] * n, np.arange(1, TWIN_REACH)
+        before = np.pad(self.carriers, ((len(backs), 0), (0, 0)), constant_values=np.inf)
+        recent = np.lib.stride_tricks.sliding_window_view(before, len(backs), axis=0)[..., ::-1]
+        for rows in bits.chunks(n, self.panel.n_seats):
+            first, carriers = max(rows.start - len(backs), 0), self.carriers[rows, :, None]
+            later, back = np.nonzero(np.logical_and(*(abs(recent[rows] - carriers) <= TWIN * carriers).swapaxes(0, 1)))
+            later += rows.start
+            earlier, rare = later - backs[back], self._rare(slice(first, rows.stop))
+            differences = bits.count(rare[later - first] ^ rare[earlier - first])
+            near = (differences <= TWIN * self.carriers[later]).all(axis=1)
+            for variant, other in zip(later[near].tolist(), earlier[near].tolist(), strict=True):
+                twin[variant] = twin[variant] or not twin[other]
+        return np.flatnonzero(np.logical_not(twin))
 
-        def by_lane(array: np.ndarray, fill: float = 0) -> np.ndarray:
-            """(tile, strip, lane, ...) from (variant, ...)."""
-            return padded(array[self.order], n_tiles * TILE, fill=fill).reshape(-1, STRIPS, LANES, *array.shape[1:])
+    def screen(self, sets: np.ndarray) -> np.ndarray:
+        """Of each of (row, k) variants."""
+        batches = (sets[rows] for rows in bits.chunks(len(sets), self.panel.n_seats * 3 ** sets.shape[1]))
+        return np.concatenate([self._tables(batch)[2] for batch in batches])
 
-        self.rare, strata, n_tiles = rare, bucket(n_strata, 1), -(-len(panel.packed) // TILE)
-        planes = np.zeros((n_tiles, *tile_of(rare[:0]).shape), np.uint32)
-        for tile, start in enumerate(range(0, n_variants, TILE)):
-            planes[tile] = tile_of(rare[self.order[start : start + TILE]])
-        margins = by_lane(padded(margins, n_variants, 2, strata)).transpose(0, 4, 5, 1, 3, 2)
-        arrays = (
-            planes,
-            margins.reshape(*margins.shape[:4], -1),
-            by_lane((log_odds - np.maximum(self.imputed, 0)).astype(np.float32), -np.inf),
-            padded(self.bounds, strata),
-            padded(self.sizes, strata).astype(np.float32),
-            np.int64(n_strata),
-        )
-        self.tiles = Tiles(*jax.device_put(arrays))
-
-    def extend(self, sets: np.ndarray, *, keep: int, later_tags: bool = False) -> Hits:
-        """For each row of (row, k) variants, the `keep` others that gain most by joining it.
-
-        With `later_tags`, only the tags after the row's last are tried, so that each set is seen once.
-        """
-        step = MASKS // 3 ** sets.shape[1]
-        first, *jobs = (sets[start : start + step] for start in range(0, len(sets), step))
-        run = partial(self._extend, keep=keep, later_tags=later_tags)
-        return Hits(*map(np.concatenate, zip(run(first), *on_all_cores(run, jobs), strict=True)))
-
-    def _extend(self, sets: np.ndarray, keep: int, later_tags: bool) -> Hits:
-        n_rows, k = sets.shape
-        masks = self._cells(sets)
-        counts = self._completed(self._count(masks[:, :-1]))
-        after = self.place[sets].max(axis=1) if later_tags else np.full(n_rows, -1)
+    def run(self, piece: Piece, *, keep: int, floor: float = -np.inf) -> Hits:
+        """For each row, the `keep` columns that gain most by joining it, where the gain is above the `floor`."""
+        (n_rows, k), sets, strata = piece.rows.shape, piece.rows, bucket(len(self.sizes), 1)
+        masks, counts, own = self._tables(sets)
         best, where = jax.device_get(
             _best_by_lane(
-                self.tiles,
+                self.panel,
+                self._columns(piece.columns, strata),
                 padded(masks.reshape(n_rows * 3**k, -1), MASKS),
-                padded(counts.reshape(-1, *self.sizes.shape).astype(np.float32), MASKS, len(self.tiles.sizes)),
-                padded(after.astype(np.int32), MASKS // 3),
-                -(-len(self.tags if later_tags else self.order) // TILE),
+                padded(counts.reshape(-1, *self.sizes.shape).astype(np.float32), MASKS, strata),
+                padded(piece.after.astype(np.int32), MASKS // 3),
                 n_rows,
                 3**k,
                 np.float32(CELL_COST[k + 1]),
             )
         )
         pick = np.arange(n_rows)[:, None], np.argpartition(-best[:n_rows], keep, axis=1)[:, :keep]
-        best, where = best[pick], self.order.take(where[pick], mode="clip")
-        row, column = np.nonzero(np.isfinite(best) & (where[..., None] != sets[:, None]).all(axis=2))
-        joined, prior = where[row, column], self.log_odds[sets].sum(axis=1)
-        own = self._screen(counts, k) + prior
-        net = best[row, column] + prior[row] - self.table_cost
-        alone = np.maximum(own, np.maximum(self.imputed[sets], 0).sum(axis=1))
-        screen = net + np.maximum(self.imputed[joined], 0)
-        return Hits(np.column_stack([sets[row], joined]), screen, net - alone[row], own)
+        best, where = best[pick], piece.columns.take(where[pick], mode="clip")
+        net = best + (self.log_odds[sets].sum(axis=1) - self.table_cost)[:, None]
+        alone = np.maximum(own, np.maximum(self.imputed[sets], 0).sum(axis=1))[:, None]
+        hit = np.nonzero(np.isfinite(net) & (net - alone > floor) & (where[..., None] != sets[:, None]).all(axis=2))
+        screen = net[hit] + np.maximum(self.imputed[where[hit]], 0)
+        return Hits(np.column_stack([sets[hit[0]], where[hit]]), screen, (net - alone)[hit], own)
 
-    def _cells(self, sets: np.ndarray) -> np.ndarray:
-        """(row, cell, word): the people in each cell. The last cell also holds the padding."""
-        rare = self.rare[sets]
-        return cell_masks(np.concatenate([rare, ~(rare[:, :, :1] | rare[:, :, 1:])], axis=2))
+    def _columns(self, variants: np.ndarray, strata: int) -> Columns:
+        margins = padded(self.margins[variants], COLUMNS, 2, strata)
+        margins = margins.reshape(-1, STRIPS, LANES, *margins.shape[1:]).transpose(0, 4, 5, 1, 3, 2)
+        offset = (self.log_odds[variants] - np.maximum(self.imputed[variants], 0)).astype(np.float32)
+        return Columns(
+            padded(variants.astype(np.uint32), COLUMNS).reshape(-1, TILE),
+            padded(self.commonest[variants], COLUMNS).reshape(-1, TILE),
+            margins.reshape(*margins.shape[:4], -1),
+            padded(offset, COLUMNS, fill=-np.inf).reshape(-1, STRIPS, LANES),
+            -(-len(variants) // TILE),
+        )
+
+    def _planes(self, variants: np.ndarray | slice) -> np.ndarray:
+        """(plane, variant, word)."""
+        packed = np.asarray(self.panel.packed)[variants]
+        return packed.transpose(2, 0, 1, 3).reshape(2, len(packed), -1)
+
+    def _rare(self, variants: np.ndarray | slice) -> np.ndarray:
+        """(variant, 2, word): the people with each of the two rarer genotypes."""
+        one, two = self._planes(variants)
+        return np.stack(_rarer(one, two, self.commonest[variants, None], np), axis=1)
+
+    def _tables(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The people in each (row, cell), their counts, and each row's screen. The last cell holds the padding too."""
+        rare = self._rare(sets.ravel()).reshape(*sets.shape, 2, -1)
+        masks = cell_masks(np.concatenate([rare, ~(rare[:, :, :1] | rare[:, :, 1:])], axis=2))
+        counts = self._completed(self._count(masks[:, :-1]))
+        return masks, counts, self._screen(counts, sets.shape[1]) + self.log_odds[sets].sum(axis=1)
 
     def _count(self, masks: np.ndarray) -> np.ndarray:
         """(..., stratum, state) counts of (..., word) masks."""
-        running = np.zeros((*masks.shape[:-1], masks.shape[-1] + 1), np.int32)
-        np.cumsum(np.bitwise_count(masks), axis=-1, out=running[..., 1:])
-        return np.diff(running[..., self.bounds * BLOCK])
+        edges, filled = self.bounds * self.panel.packed.shape[3], self.sizes > 0
+        counts = np.zeros((*masks.shape[:-1], *filled.shape), np.int32)
+        by_word = np.bitwise_count(masks[..., : edges.max()])
+        counts[..., filled] = np.add.reduceat(by_word, edges[:, :-1][filled], axis=-1, dtype=np.int32)
+        return counts
 
     def _completed(self, counts: np.ndarray) -> np.ndarray:
         """With a last cell for everyone else."""
@@ -149,17 +183,10 @@ class Scanner:
         return terms.sum(axis=(1, 2)) - self.table_cost
 
 
-def _twins(rare: np.ndarray, carriers: np.ndarray) -> np.ndarray:
-    """Whether both of a variant's rarer genotypes nearly match those of a recent variant that is no twin."""
-    near = np.zeros((len(rare), TWIN_REACH), bool)
-    for back in range(1, min(TWIN_REACH, len(rare))):
-        later = back + np.flatnonzero((abs(carriers[back:] - carriers[:-back]) <= TWIN * carriers[back:]).all(1))
-        differences = np.bitwise_count(rare[later] ^ rare[later - back]).sum(axis=2)
-        near[later, back] = (differences <= TWIN * carriers[later]).all(axis=1)
-    twin = [False] * len(rare)
-    for variant, back in np.argwhere(near).tolist():
-        twin[variant] = twin[variant] or not twin[variant - back]
-    return np.array(twin)
+def _rarer(one: Any, two: Any, commonest: Any, xp: Any) -> tuple[Any, Any]:
+    """The people with each genotype but the commonest, in order, from the two planes."""
+    hets = one & ~two
+    return xp.where(commonest == 0, hets, ~(one | two)), xp.where(commonest == 2, hets, two & ~one)
 
 
 def _cell_term(counts: Sequence[Any], shares: Sequence[Any], cost: Any, xp: Any) -> Any:
@@ -175,14 +202,21 @@ def _cell_term(counts: Sequence[Any], shares: Sequence[Any], cost: Any, xp: Any)
 
 @native
 def _best_by_lane(
-    tiles: Tiles, masks: Array, counts: Array, after: Array, n_tiles: Array, n_rows: Array, n_cells: Array, cost: Array
+    panel: Panel,
+    columns: Columns,
+    masks: Array,
+    counts: Array,
+    after: Array,
+    n_rows: Array,
+    n_cells: Array,
+    cost: Array,
 ) -> tuple[Array, Array]:
-    """(row, place): the best value of the row's set joined by a variant at that place of a tile, and the variant."""
-    states, counter = range(tiles.sizes.shape[1]), Counter(tiles.planes)
+    """(row, place): the best value of the row's set joined by a column at that place of a tile, and the column."""
+    states, only = range(panel.n_states), jnp.uint32(0)
 
-    def value(tile: Array, row: Array) -> Array:
+    def value(counter: Counter, tile: Array, row: Array) -> Array:
         def add_stratum(stratum: Array, total: Array) -> Array:
-            words, sizes = tiles.bounds[stratum] * BLOCK, tiles.sizes[stratum]
+            words, sizes = panel.bounds[stratum] * panel.packed.shape[3], jnp.float32(panel.sizes[stratum])
 
             def terms(cell: Array, rare: Array) -> Array:
                 one, two = ([rare[s, :, lanes] for s in states] for lanes in (slice(LANES), slice(LANES, None)))
@@ -192,30 +226,38 @@ def _best_by_lane(
 
             def add_cell(cell: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
                 def count(state: Array, rare: Array) -> Array:
-                    found = counter.count(tile, counter.call(partial(at, masks, cell), words[state], words[state + 1]))
+                    found = counter.count(only, counter.call(partial(at, masks, cell), words[state], words[state + 1]))
                     return lax.dynamic_update_index_in_dim(rare, found.astype(jnp.float32), state, 0)
 
                 rare = lax.fori_loop(0, len(states), count, carry[2])
                 return carry[0] + terms(cell, rare), carry[1] - rare, rare
 
-            last, margins = (row + 1) * n_cells - 1, tiles.margins[tile, stratum]
+            last, margins = (row + 1) * n_cells - 1, columns.margins[tile, stratum]
             total, left, _ = lax.fori_loop(row * n_cells, last, add_cell, (total, margins, margins))
             return total + terms(last, left)  # the last cell holds what the others leave of the margins
 
-        return lax.fori_loop(0, tiles.n_strata, add_stratum, tiles.offset[tile])
+        return lax.fori_loop(0, panel.n_strata, add_stratum, columns.offset[tile])
 
     best = jax.new_ref(jnp.full((len(after), STRIPS, LANES), np.iinfo(np.int64).min))
 
-    def visit(tile: Array, row: Array) -> None:
+    def visit(counter: Counter, tile: Array, row: Array) -> None:
         def update() -> None:
             variants = jnp.int32(tile * TILE) + np.arange(TILE, dtype=np.int32).reshape(STRIPS, LANES)
-            values = jnp.where(variants > after[row], value(tile, row), -jnp.inf)
+            values = jnp.where(variants > after[row], value(counter, tile, row), -jnp.inf)
             order = _sortable(lax.bitcast_convert_type(values, jnp.int32))
             best[row] = jnp.maximum(best[row], order.astype(jnp.int64) << 32 | variants)  # one write for both
 
         when((tile + 1) * TILE - 1 > after[row], update)
 
-    repeat(0, n_tiles, lambda tile: repeat(0, n_rows, lambda row: visit(tile, row)))
+    def sweep(tile: Array) -> None:
+        def planes_of(place: Array, block: Array) -> Array:
+            one, two = jnp.unstack(at(panel.packed, at(columns.variants, tile, place), block))
+            return jnp.stack(_rarer(one, two, at(columns.commonest, tile, place), jnp))
+
+        counter = Counter(traced_tile(planes_of, panel.bounds[panel.n_strata - 1, -1], panel.packed.shape[1:])[None])
+        repeat(0, n_rows, partial(visit, counter, tile))
+
+    repeat(0, columns.n_tiles, sweep)
     values = lax.bitcast_convert_type(_sortable((best[...] >> 32).astype(jnp.int32)), jnp.float32)
     return values.reshape(-1, TILE), best[...].astype(jnp.int32).reshape(-1, TILE)
 

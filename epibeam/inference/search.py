@@ -1,14 +1,18 @@
 """The search for sets of variants worth proposing, those with no marginal effect above all."""
 
-from collections.abc import Iterable
-from functools import cache
-from itertools import combinations
-from math import comb
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from itertools import combinations, islice
+from math import comb, log
+from typing import NamedTuple
 
 import numpy as np
 
+from epibeam.data.ld import clumps
 from epibeam.data.panel import Panel
-from epibeam.inference.scan import Scanner
+from epibeam.inference.scan import Piece, Scanner, pieces
+from epibeam.runtime import on_all_cores
 
 Variants = tuple[int, ...]
 
@@ -16,36 +20,56 @@ PAIR_BUDGET = comb(20_000, 2)
 TRIPLE_BUDGET = comb(400, 3)
 KEPT = 1000  # hits from one scan
 HOPELESS = -14.0  # a screen this far below zero is not worth a proposal of its own
+ALIKE, WINDOW = 0.5, 150  # one variant leads for those with this r², this many variants either way
+FOLLOWED = 32  # of the best pairs, and of the seeds, this many are screened against every variant
+
+
+class Reach(NamedTuple):
+    """What a user asks of the search."""
+
+    pairs: float = PAIR_BUDGET
+    seeds: Sequence[Variants] = ()  # sets from a scan, best first
+
+
+DEFAULT = Reach()
 
 
 class Search:
     """Screens all pairs and triples that the budgets allow, then the neighbours of sets that chains visit."""
 
-    def __init__(self, panel: Panel, log_odds: np.ndarray) -> None:
+    def __init__(self, panel: Panel, log_odds: np.ndarray, reach: Reach = DEFAULT) -> None:
         self.scanner = Scanner(panel, log_odds)
-        self.single = self.scanner.single
+        self.single, self.seeds = self.scanner.single, reach.seeds
         self.screens: dict[Variants, float] = {}
         self.extended: set[Variants] = set()
 
-        tags, n = self.scanner.tags, len(log_odds)
-        if comb(len(tags), 2) <= PAIR_BUDGET:
-            self._scan(tags[:, None], keep=2, later_tags=True)
-            pairs = 1.0
-        else:
-            leading = tags[np.argsort(-self.single[tags])[: PAIR_BUDGET // n]]
-            self._scan(leading[:, None], keep=2)
-            pairs = 1 - comb(len(tags) - len(leading), 2) / comb(len(tags), 2)
-        triples = comb(len(tags), 3) <= TRIPLE_BUDGET
-        if triples and len(tags) > 2:
-            self._scan(tags[np.column_stack(np.triu_indices(len(tags) - 1, 1))], keep=2, later_tags=True)
-        self.coverage = {"share_of_pairs": pairs, "all_triples": triples}
+        tags = self.scanner.tags()
+        n = len(tags)
+        covered = [m * (2 * n - m - 1) // 2 for m in range(n)]  # the pairs that hold one of m variants
+        n_leading = bisect_right(covered, reach.pairs) - 1
+        leading = tags if n_leading == n - 1 else self._leading(tags, n_leading)
+        # Counting costs in proportion to the carriers of a set's earlier members.
+        leading = leading[np.argsort(self.scanner.carriers[leading].sum(axis=1), kind="stable")]
+        order = np.append(leading, np.setdiff1d(tags, leading))
+        self._scan(pieces(order[:n_leading, None], order, np.arange(n_leading)), keep=2)
+        if triples := comb(n, 3) <= TRIPLE_BUDGET:
+            places = np.column_stack(np.triu_indices(n - 1, 1))
+            self._scan(pieces(order[places], order, places[:, 1]), keep=2)
+        self.extend(reach.seeds, FOLLOWED)
+        self.coverage = {
+            "share_of_pairs": covered[n_leading] / covered[-1] if n > 1 else 1.0,
+            "pairs": covered[n_leading],
+            "all_triples": triples,
+            "seeds": len(reach.seeds),
+        }
 
     def extend(self, sets: Iterable[Variants], limit: int) -> None:
         """Screen every variant beside each of the first `limit` sets that have not had this done."""
         fresh = [members for members in dict.fromkeys(sets) if members not in self.extended][:limit]
         self.extended.update(fresh)
         for size in sorted({len(members) for members in fresh}):
-            self._scan(np.array([members for members in fresh if len(members) == size]), keep=16)
+            rows = np.array([members for members in fresh if len(members) == size])
+            self._scan(pieces(rows, np.arange(len(self.single))), keep=16)
 
     def gains(self) -> dict[Variants, float]:
         """For each set found, how far its screen exceeds the best way to split it."""
@@ -61,17 +85,30 @@ class Search:
             return max(best(part) + best(tuple(v for v in members if v not in part)) for part in parts)
 
         gains = {members: screen - best_split(members) for members, screen in self.screens.items()}
-        gains |= {(int(v),): self.single[v] for v in np.argsort(-self.single)[:KEPT]}
+        best_alone = np.argpartition(-self.single, min(KEPT, len(self.single)) - 1)[:KEPT]
+        gains |= {(v,): self.single[v] for v in np.sort(best_alone).tolist()}
+        # A scan's statistic can see what the screen cannot, such as covariates, so its order has a say of its own.
+        for rank, members in enumerate(self.seeds, 1):
+            gains[members] = max(gains.get(members, -np.inf), -2 - 1.5 * log(rank))
         return {members: gain for members, gain in gains.items() if gain > HOPELESS}
 
-    def _scan(self, sets: np.ndarray, *, keep: int, later_tags: bool = False) -> None:
-        hits = self.scanner.extend(sets, keep=keep, later_tags=later_tags)
-        top = np.argsort(-hits.gain)[:KEPT]
-        top = top[hits.gain[top] > HOPELESS]
-        self._record(hits.sets[top], hits.screen[top])
-        if sets.shape[1] > 1:
-            top = np.argsort(-hits.own)[:KEPT]
-            self._record(sets[top], hits.own[top])
+    def _leading(self, tags: np.ndarray, count: int) -> np.ndarray:
+        """The tags with most marginal signal. Those in LD with a better one come last."""
+        ranked, n = tags[np.argsort(-self.single[tags], kind="stable")], len(self.single)
+        found = clumps(self.scanner.panel, ranked, lambda j: np.arange(max(j - WINDOW, 0), min(j + WINDOW, n)), ALIKE)
+        leads = np.array([members[0] for members, _ in islice(found, count)], int)
+        return np.append(leads, ranked[~np.isin(ranked, leads)])[:count]
+
+    def _scan(self, work: list[Piece], *, keep: int) -> None:
+        if not work:
+            return
+        run = partial(self.scanner.run, keep=keep, floor=HOPELESS)
+        sets, screen, gain, own = map(np.concatenate, zip(run(work[0]), *on_all_cores(run, work[1:]), strict=True))
+        top = np.argsort(-gain, kind="stable")[:KEPT]
+        self._record(sets[top], screen[top])
+        if work[0].rows.shape[1] > 1:
+            top = np.argsort(-own, kind="stable")[:KEPT]
+            self._record(np.concatenate([piece.rows for piece in work])[top], own[top])
 
     def _record(self, sets: np.ndarray, screens: np.ndarray) -> None:
         self.screens.update(zip(map(tuple, np.sort(sets).tolist()), screens.tolist(), strict=True))

@@ -40,6 +40,31 @@ def tile_of(planes: np.ndarray) -> np.ndarray:
     return np.pad(fields.reshape(-1, planes.shape[1] * LANES), ((NOBODY // 4, 0), (0, 0)))
 
 
+def traced_tile(planes_of: Callable[[Array, Array], Array], n_blocks: Array, shape: tuple[int, ...]) -> Array:
+    """`tile_of` inside a `runtime.native` function, from a function that gives a place's (plane, word) in a block.
+
+    `shape` is (block, plane, word), and only the first `n_blocks` are filled.
+    """
+    room, n_planes, n_words = shape
+    zero, rows = jnp.uint32(0), n_words * WORD // 4
+
+    def add_block(block: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        def add_variant(place: Array, strips: Array) -> Array:
+            halves = lax.bitcast_convert_type(planes_of(place, block), jnp.uint32).reshape(n_planes, -1).T
+            corner = lax.div(place, np.uint32(LANES)), zero, zero, lax.rem(place, np.uint32(LANES))
+            return lax.dynamic_update_slice(strips, halves[None, :, :, None], corner)
+
+        strips = lax.fori_loop(zero, jnp.uint32(TILE), add_variant, carry[1])
+        shifts = np.arange(0, 32, 4, dtype=np.uint32)
+        words = jnp.unstack(strips.reshape(STRIPS, -1, 1, n_planes * LANES))
+        fields = ((word >> shifts[:, None] & 0xF) << shift for word, shift in zip(words, shifts, strict=True))
+        filled = reduce(lax.bitwise_or, fields).reshape(rows, -1)
+        return lax.dynamic_update_slice(carry[0], filled, (block * rows + NOBODY // 4, zero)), strips
+
+    start = (NOBODY // 4 + room * rows, n_planes * LANES), (STRIPS, 2 * n_words, n_planes, LANES)
+    return lax.fori_loop(zero, jnp.uint32(n_blocks), add_block, tuple(jnp.zeros(s, jnp.uint32) for s in start))[0]
+
+
 def cell_masks(planes: np.ndarray) -> np.ndarray:
     """(row, cell, word): the people in one plane of each member of a set, from (row, member, plane, word)."""
     cells, *members = planes.swapaxes(0, 1)

@@ -5,9 +5,10 @@ from scipy.special import gammaln
 from scipy.stats import chi2_contingency
 
 import epibeam as eb
+from epibeam.data import panel
 from epibeam.data.panel import Panel
 from epibeam.inference import search
-from epibeam.inference.scan import CELL_COST, Scanner
+from epibeam.inference.scan import CELL_COST, COLUMNS, Scanner, pieces
 from epibeam.runtime import jax_settings
 
 
@@ -25,7 +26,7 @@ def test_a_screen_is_half_the_chi_square_less_the_cost_of_its_cells(members):
     study = small_study(2, variants=6, people=1500, strata=2, copy=0.3)
     with jax_settings():
         scanner = Scanner(Panel.of(study), np.full(6, -2.0))
-        hits = scanner.extend(np.array([members]), keep=8)
+        hits = scanner.run(*pieces(np.array([members]), np.arange(6)), keep=8)
     assert sorted(hits.sets[:, -1]) == sorted(set(range(6)) - set(members))
     for variants, screen in zip(hits.sets, hits.screen, strict=True):
         expected = -2 * len(variants) - scanner.table_cost
@@ -43,7 +44,7 @@ def test_with_many_trait_states_a_screen_is_near_the_log_bayes_factor():
     calls, trait = random.binomial(2, 0.4, (2000, 6)), random.integers(5, size=2000)
     with jax_settings():
         scanner = Scanner(Panel.of(eb.Study.from_arrays(calls, trait, trait_kind="categorical")), np.zeros(6))
-        hits = scanner.extend(np.array([[0]]), keep=8)
+        hits = scanner.run(*pieces(np.array([[0]]), np.arange(6)), keep=8)
 
     def log_bayes_factor(members):
         def log_m(people):
@@ -73,7 +74,52 @@ def test_identical_proxies_of_an_interacting_variant_share_its_probability():
     assert table["p_joint"][[10, 11, 300]].to_numpy() == pytest.approx(1 / 3, abs=0.06)
 
 
-def test_beyond_its_budget_the_search_says_what_share_of_pairs_it_covered(monkeypatch):
-    monkeypatch.setattr(search, "PAIR_BUDGET", 100 * 1000)
-    record = eb.run_record(eb.fit(parity_study(1000, [1, 2]), draws=8))
-    assert record["search"] == {"share_of_pairs": pytest.approx(1 - 900 * 899 / (1000 * 999)), "all_triples": False}
+def searched(study, **reach):
+    with jax_settings():
+        return search.Search(Panel.of(study), np.full(study.n_variants, -5.0), search.Reach(**reach))
+
+
+@pytest.mark.parametrize("budget", [0, 498, 499, 20_000, 124_749, 124_750, np.inf])
+def test_the_search_screens_the_pairs_that_it_reports_and_no_more_than_its_budget(budget, monkeypatch):
+    seen, run = [], Scanner.run
+
+    def spy(self, piece, **options):
+        rows = zip(piece.rows[:, 0].tolist(), piece.after + 1, strict=True)
+        seen.extend(frozenset((one, other)) for one, first in rows for other in piece.columns[max(first, 0) :].tolist())
+        return run(self, piece, **options)
+
+    monkeypatch.setattr(Scanner, "run", spy)
+    coverage = searched(parity_study(500, [1, 2]), pairs=budget).coverage
+    assert len(seen) == len(set(seen)) == coverage["pairs"] == round(coverage["share_of_pairs"] * 124_750)
+    assert min(budget, 124_750) - 499 < len(seen) <= budget
+
+
+def test_a_small_budget_goes_to_distinct_signals_not_to_the_proxies_of_one():
+    random = np.random.default_rng(0)
+    calls = random.binomial(2, 0.3, (1600, 500))
+    calls[:, :30] = np.where(random.random((1600, 30)) < 0.9, calls[:, [0]], calls[:, :30])
+    trait = random.random(1600) < 0.1 + 0.25 * calls[:, 0] + 0.35 * ((calls[:, 100] > 0) & (calls[:, 400] == 1))
+    gains = searched(eb.Study.from_arrays(calls, trait.astype(int)), pairs=5 * 500).gains()
+    assert max((members for members in gains if len(members) == 2), key=gains.get) == (100, 400)
+
+
+def test_a_pair_is_found_across_pieces_of_a_panel_with_narrow_blocks(monkeypatch):
+    monkeypatch.setattr(panel, "SMALL", 1)
+    random = np.random.default_rng(0)
+    calls, strata = random.binomial(2, 0.5, (500, COLUMNS + 9)).astype(np.int8), np.arange(500) % 2
+    study = eb.Study.from_arrays(calls, (calls[:, 3] + calls[:, -1]) % 2, strata=strata)
+    found = searched(study, pairs=0, seeds=[(3,)])
+    assert found.scanner.panel.packed.nbytes < 2 * study.packed.nbytes
+    with jax_settings():
+        assert found.screens[3, COLUMNS + 8] == pytest.approx(found.scanner.screen(np.array([[3, COLUMNS + 8]])), 1e-4)
+    assert max(found.screens, key=found.screens.get) == (3, COLUMNS + 8)
+
+
+def test_a_twin_is_within_a_twentieth_of_a_recent_tag():
+    calls = np.random.default_rng(0).binomial(2, 0.3, (1600, 300))
+    calls[:, [5, 40, 299]], calls[:, 6], calls[:20, 6] = calls[:, [4]], 2 - calls[:, 4], 1
+    calls[:, [131, 170]] = calls[:, [100, 169]]
+    calls[:2, 170], calls[:300, 201] = 1, calls[:300, 200]
+    with jax_settings():
+        tags = Scanner(Panel.of(eb.Study.from_arrays(calls, np.arange(1600) % 2)), np.zeros(300)).tags()
+    assert sorted(set(range(300)) - set(tags)) == [5, 131, 170]
