@@ -1,5 +1,5 @@
 """Simulated studies."""
 
-from epibeam.simulate.planted import module_study, planted_study
+import lazy_loader
 
-__all__ = ["module_study", "planted_study"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
