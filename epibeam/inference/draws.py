@@ -53,7 +53,7 @@ class Draws(NamedTuple):
         if self.ties.size:
             return self
         keys = np.random.default_rng(0).integers(1 << 63, size=self.variants.max() + 2, dtype=np.uint64)[self.variants]
-        graph = np.einsum("cdi,cdij,cdj->cd", keys, self.links.astype(np.uint64), keys)
+        graph = np.einsum("cdi,cdij,cdj->cd", keys, self.links, keys, dtype=np.uint64, casting="unsafe")
         _, first, which = np.unique(graph, return_index=True, return_inverse=True)
         return self._replace(log_posterior=self.log_posterior.ravel()[first][which].reshape(self.shape))
 

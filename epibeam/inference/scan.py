@@ -31,6 +31,10 @@ class Piece(NamedTuple):
     columns: np.ndarray  # variants
     after: np.ndarray  # (row,)
 
+    @property
+    def n_sets(self) -> int:
+        return int((len(self.columns) - np.clip(self.after + 1, 0, len(self.columns))).sum())
+
 
 class Columns(NamedTuple):
     """A piece's columns, by (tile, strip, lane). The kernel lays out their genotypes, one tile at a time."""

@@ -2,17 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import combinations, islice
 from math import comb, log
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 from epibeam.data.ld import clumps
 from epibeam.data.panel import Panel
-from epibeam.inference.scan import Piece, Scanner, pieces
-from epibeam.runtime import on_all_cores
+from epibeam.inference.scan import Hits, Piece, Scanner, pieces
+from epibeam.jobs import Workers
 
 Variants = tuple[int, ...]
 
@@ -29,6 +30,7 @@ class Reach(NamedTuple):
 
     pairs: float = PAIR_BUDGET
     seeds: Sequence[Variants] = ()  # sets from a scan, best first
+    progress: bool = False
 
 
 DEFAULT = Reach()
@@ -37,8 +39,11 @@ DEFAULT = Reach()
 class Search:
     """Screens all pairs and triples that the budgets allow, then the neighbours of sets that chains visit."""
 
-    def __init__(self, panel: Panel, log_odds: np.ndarray, reach: Reach = DEFAULT) -> None:
-        self.scanner = Scanner(panel, log_odds)
+    def __init__(
+        self, panel: Panel, log_odds: np.ndarray, reach: Reach = DEFAULT, workers: Workers | None = None
+    ) -> None:
+        self.scanner, self.workers = Scanner(panel, log_odds), workers or Workers()
+        self.scanner.run(*pieces(np.zeros((1, 1), int), np.zeros(1, int)), keep=1)  # compile once, not in each thread
         self.single, self.seeds = self.scanner.single, reach.seeds
         self.screens: dict[Variants, float] = {}
         self.extended: set[Variants] = set()
@@ -51,10 +56,10 @@ class Search:
         # Counting costs in proportion to the carriers of a set's earlier members.
         leading = leading[np.argsort(self.scanner.carriers[leading].sum(axis=1), kind="stable")]
         order = np.append(leading, np.setdiff1d(tags, leading))
-        self._scan(pieces(order[:n_leading, None], order, np.arange(n_leading)), keep=2)
+        self._scan(pieces(order[:n_leading, None], order, np.arange(n_leading)), keep=2, progress=reach.progress)
         if triples := comb(n, 3) <= TRIPLE_BUDGET:
             places = np.column_stack(np.triu_indices(n - 1, 1))
-            self._scan(pieces(order[places], order, places[:, 1]), keep=2)
+            self._scan(pieces(order[places], order, places[:, 1]), keep=2, progress=reach.progress)
         self.extend(reach.seeds, FOLLOWED)
         self.coverage = {
             "share_of_pairs": covered[n_leading] / covered[-1] if n > 1 else 1.0,
@@ -99,11 +104,16 @@ class Search:
         leads = np.array([members[0] for members, _ in islice(found, count)], int)
         return np.append(leads, ranked[~np.isin(ranked, leads)])[:count]
 
-    def _scan(self, work: list[Piece], *, keep: int) -> None:
+    def _scan(self, work: list[Piece], *, keep: int, progress: bool = False) -> None:
         if not work:
             return
-        run = partial(self.scanner.run, keep=keep, floor=HOPELESS)
-        sets, screen, gain, own = map(np.concatenate, zip(run(work[0]), *on_all_cores(run, work[1:]), strict=True))
+        found, total = [], sum(piece.n_sets for piece in work)
+        with tqdm(desc="search", total=total, unit=" sets", unit_scale=True, leave=False, disable=not progress) as bar:
+            jobs = [(piece, keep) for piece in work]
+            for piece, hits in zip(work, self.workers.map(_screen_piece, jobs, self.scanner), strict=True):
+                found.append(hits)
+                bar.update(piece.n_sets)
+        sets, screen, gain, own = map(np.concatenate, zip(*found, strict=True))
         top = np.argsort(-gain, kind="stable")[:KEPT]
         self._record(sets[top], screen[top])
         if work[0].rows.shape[1] > 1:
@@ -112,3 +122,7 @@ class Search:
 
     def _record(self, sets: np.ndarray, screens: np.ndarray) -> None:
         self.screens.update(zip(map(tuple, np.sort(sets).tolist()), screens.tolist(), strict=True))
+
+
+def _screen_piece(job: tuple[Piece, int], scanner: Scanner) -> Hits:
+    return scanner.run(job[0], keep=job[1], floor=HOPELESS)

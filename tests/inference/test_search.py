@@ -90,6 +90,7 @@ def test_the_search_screens_the_pairs_that_it_reports_and_no_more_than_its_budge
 
     monkeypatch.setattr(Scanner, "run", spy)
     coverage = searched(parity_study(500, [1, 2]), pairs=budget).coverage
+    seen.remove({0})  # the call that compiles
     assert len(seen) == len(set(seen)) == coverage["pairs"] == round(coverage["share_of_pairs"] * 124_750)
     assert min(budget, 124_750) - 499 < len(seen) <= budget
 
