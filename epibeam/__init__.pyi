@@ -28,6 +28,7 @@ from .models import scores
 from .models.model import Model
 from .module_tests import permutation_test, select_test_correct
 from .scans import b_statistic, scan
+from .traits import fit_traits
 
 __version__: str
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "exact",
     "fit",
     "fit_hierarchical",
+    "fit_traits",
     "graphs",
     "load",
     "locus_table",

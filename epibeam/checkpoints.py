@@ -1,15 +1,15 @@
 """A folder that keeps the results of finished jobs, so that a run can go on where it stopped.
 
 `checkpoint.json` says whose it is. Each `.zip` beside it has a member for each job: its arrays, one after another in
-NumPy's format. A file gets its name once it is whole, and is never changed.
+NumPy's format. Its comment is the seconds that they took. A file gets its name once it is whole, and is never changed.
 """
 
 import io
 import json
+import logging
 import os
 import shutil
 import time
-import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -24,25 +24,31 @@ import numpy as np
 from epibeam import __version__
 from epibeam.errors import InputError
 from epibeam.fingerprints import fingerprint
+from epibeam.staging import folder_name
 
 FORMAT = 1
 HEADER = "checkpoint.json"
 INTERVAL, LONGEST_INTERVAL = 2.0, 60.0  # seconds between writes; a long run loses at most a hundredth of its time
+LONG = 60.0  # seconds of work for which an automatic checkpoint outlasts its run
+
+log = logging.getLogger("epibeam")
 
 
 @dataclass(frozen=True)
 class Automatic:
-    """A folder in which each run has a checkpoint of its own, written only if the run lasts."""
+    """A folder in which each run has a checkpoint of its own, which stays after the run only if that was long."""
 
     folder: Path
 
-    def clear(self, checkpoint: Path) -> None:
-        shutil.rmtree(checkpoint, ignore_errors=True)
-        with suppress(OSError):
-            self.folder.rmdir()
-
 
 Place = str | PathLike[str] | Automatic
+
+
+def within(place: Place | None, name: str) -> Place | None:
+    """The place for one part of a run. A worker may have another current folder, so it is absolute."""
+    if isinstance(place, Automatic):
+        return Automatic(place.folder.absolute())
+    return None if place is None else Path(place, folder_name(str(name))).absolute()
 
 
 class Checkpoint:
@@ -54,6 +60,8 @@ class Checkpoint:
         own = fingerprint(sorted(self.identity.items()))[:12]
         self.folder = place.folder / own if isinstance(place, Automatic) else Path(place)
         self.started = self.written = time.monotonic()
+        self.earlier = 0.0  # seconds that earlier runs worked
+        self.made = [folder for folder in self.folder.parents if not os.path.lexists(folder)]
         self.waiting: dict[str, bytes] = {}
         self.files: dict[str, Path] = {}
         self.open: tuple[Path, ZipFile] | None = None
@@ -63,6 +71,9 @@ class Checkpoint:
                 for path in sorted(self.folder.glob("jobs-*.zip")):
                     with self._unless_damaged(path), ZipFile(path) as archive:
                         self.files |= dict.fromkeys(archive.namelist(), path)
+                        self.earlier += float(archive.comment)
+                if self.files:
+                    log.warning(f"Going on from the checkpoint in {self.folder}")
             elif not self.automatic:
                 self._begin()
 
@@ -95,6 +106,7 @@ class Checkpoint:
         if self.waiting:
             content = io.BytesIO()
             with ZipFile(content, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.comment = f"{time.monotonic() - self.written:.3f}".encode()
                 for key, arrays in self.waiting.items():
                     archive.writestr(key, arrays)
             self.waiting, self.written = {}, time.monotonic()
@@ -103,9 +115,15 @@ class Checkpoint:
                     self._begin()
                 self._place(f"jobs-{time.time_ns()}-{uuid4().hex[:8]}.zip", content.getvalue())
 
-    def close(self) -> None:
-        if not self.automatic or time.monotonic() - self.started >= INTERVAL:
+    def close(self, *, finished: bool) -> None:
+        seconds = self.earlier + time.monotonic() - self.started
+        if not self.automatic or seconds >= (LONG if finished else INTERVAL):
             self.write()
+        elif finished:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            for folder in (self.folder.parent, *self.made):
+                with suppress(OSError):
+                    folder.rmdir()  # only if it is empty
 
     def _begin(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -153,4 +171,4 @@ class Checkpoint:
         try:
             yield
         except (BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError):
-            warnings.warn(f"{path}: is damaged, so its work is done again", stacklevel=1)
+            log.warning(f"{path}: is damaged, so its work is done again")

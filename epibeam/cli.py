@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"epibeam: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("epibeam: interrupted; nothing was written", file=sys.stderr)
+        print("epibeam: interrupted; no results were written", file=sys.stderr)
         return 130
     return 0
 

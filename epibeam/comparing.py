@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from epibeam.checkpoints import within
 from epibeam.data.panel import Panel
 from epibeam.data.study import Study
 from epibeam.diagnostics.loci import LISTED, any_of, find_loci
@@ -29,7 +30,8 @@ def compare(study: Study, models: Sequence[Model] | Mapping[str, Model], **optio
     named = models if isinstance(models, Mapping) else {model.name: model for model in models}
     if not 0 < len(named) == len(models):
         raise InputError("compare needs models with different names; give them as {name: model}")
-    fits = [fit(study, model, **options) for model in named.values()]
+    checkpoint = options.pop("checkpoint", None)
+    fits = [fit(study, model, checkpoint=within(checkpoint, name), **options) for name, model in named.items()]
     draws, tables, records = [*map(stored_draws, fits)], [*map(variant_table, fits)], [*map(run_record, fits)]
 
     pooled = Draws.join([d._replace(ties=d.ties[:, :, :0]) for d in draws], axis=1)

@@ -60,7 +60,8 @@ def _parts(value: Any) -> list | None:
     if hasattr(value, "adj"):  # a networkx graph
         return [value.nodes, value.adj]
     if is_dataclass(value):
-        held = [(field.name, fingerprint(getattr(value, field.name)), field.default) for field in fields(value)]
+        public = (field for field in fields(value) if not field.name.startswith("_"))
+        held = [(field.name, fingerprint(getattr(value, field.name)), field.default) for field in public]
         return [name, *((key, digest) for key, digest, default in held if digest != fingerprint(default))]
     if hasattr(value, "__dict__"):
         return [name, *(item for item in vars(value).items() if not item[0].startswith("_"))]

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from epibeam import __version__
+from epibeam.checkpoints import Place
 from epibeam.data.study import Study
 from epibeam.diagnostics import agreement, convergence
 from epibeam.diagnostics.drawing import ShownGraph
@@ -22,6 +23,7 @@ from epibeam.graphs.cliques import Cliques
 from epibeam.inference.chains import LEAST_DRAWS, Chains
 from epibeam.inference.draws import Draws, further_columns
 from epibeam.inference.prior import prior_draws
+from epibeam.jobs import Workers
 from epibeam.models.model import Model
 from epibeam.models.published import beam3
 from epibeam.models.regression import BoundRegression
@@ -30,6 +32,7 @@ from epibeam.runtime import jax_settings
 FIRST_DRAWS, MOST_DRAWS = 400, 4000  # for each chain, in one attempt
 SLOWER = 4
 LIMITS = {"chains": (1, 64), "draws": (LEAST_DRAWS, 1_000_000), "seed": (0, 2**63 - 1), "permutations": (1, 1_000_000)}
+LIMITS["more_draws"] = (0, LIMITS["draws"][1])
 
 
 class Sample(NamedTuple):
@@ -48,20 +51,32 @@ def fit(
     *,
     chains: int = 4,
     draws: int | None = None,
+    more_draws: int = 0,
     seed: int = 0,
     progress: bool = False,
+    checkpoint: Place | None = None,
+    client: Any = None,
 ) -> InferenceData:
     """Sample a model's posterior; beam3's by default. The same seed gives the same draws.
 
     `draws` fixes the draws kept for each chain. Without it, sampling goes on until the chains have converged
     or reach the cap in docs/sampling.md. `run_record(idata)["converged"]` says which.
+    Each chain then takes `more_draws`.
+
+    The `checkpoint` folder keeps finished work, so that the same call resumes, and one with more draws extends the fit.
+    `client` is a Dask client or a scheduler's address. Neither changes the result.
     """
-    check_options(draws=FIRST_DRAWS if draws is None else draws)
-    with jax_settings():
-        run = Fit(study, model or beam3(), chains, seed, progress)
-        with run.phase("sampling"):
+    check_options(draws=FIRST_DRAWS if draws is None else draws, more_draws=more_draws, chains=chains, seed=seed)
+    model = model or beam3()
+    identity = {"task": "fit", "data": study, "model": model, "chains": chains, "seed": seed}
+    with jax_settings(), Workers(client, checkpoint, **identity) as workers:
+        run = Fit(study, model, chains, seed, progress, workers)
+        with run.phase("sampling", draws):
             kept = run.until_converged() if draws is None else run.judged(run.chains.sample(draws), {})
-        return run.results(kept, draws)
+        if more_draws:
+            with run.phase("more draws", more_draws):
+                kept = run.judged(Draws.join([kept.draws, run.chains.sample(more_draws)], axis=1), {})
+        return run.results(kept, draws, more_draws)
 
 
 def prior_graphs(study: Study, model: Model, *, draws: int = 200, seed: int = 0) -> list[nx.Graph]:
@@ -83,21 +98,34 @@ def check_options(**options: Any) -> None:
 class Fit:
     """Warmed-up chains, with the means to judge and export their draws. Use it under `jax_settings`."""
 
-    def __init__(self, study: Study, model: Model, chains: int, seed: int, progress: bool) -> None:
+    def __init__(
+        self, study: Study, model: Model, chains: int, seed: int, progress: bool, workers: Workers | None = None
+    ) -> None:
         check_options(chains=chains, seed=seed)
-        self.seed, self.progress = int(seed), progress
+        self.seed, self.progress, self.workers = int(seed), progress, workers or Workers()
         self.seconds: dict[str, float] = {}
         with self.phase("search"):
-            self.chains = Chains(study, model, chains, seed, lambda draws: self.bar.update(draws))
+            self.chains = Chains(study, model, chains, seed, self._count, self.workers)
         with self.phase("warm-up"):
             self.chains.warm_up()
 
     @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
+    def phase(self, name: str, draws: int | None = None) -> Iterator[None]:
         start = time.perf_counter()
-        with tqdm(desc=name, unit=" draws", leave=False, disable=not self.progress) as self.bar:
+        self.pace_from: tuple[float, float] | None = None  # a time, and the share of the budget spent by then
+        with self.workers.bar(draws, "draws", self.progress, desc=name) as self.bar:
             yield
         self.seconds[name] = round(time.perf_counter() - start, 3)
+
+    def _count(self, draws: int) -> None:
+        """Nobody knows when chains will converge, so the time left is that to the cap."""
+        now, spent = time.perf_counter(), self.chains.spent
+        if self.pace_from is None or self.workers.reusing:
+            self.pace_from = now, spent
+        elif not self.bar.total and self.pace_from[1] < spent < 1:
+            left = (now - self.pace_from[0]) * (1 - spent) / (spent - self.pace_from[1])
+            self.bar.set_postfix_str(f"{tqdm.format_interval(left)} left at most", refresh=False)
+        self.bar.update(draws)
 
     def until_converged(self) -> Sample:
         """Lengthen the run. If that is not enough, treat it as warm-up, and start one with draws further apart."""
@@ -128,7 +156,7 @@ class Fit:
         faults += agreement.disagreement_faults(agreement.disagreements(chances))
         return Sample(draws, hyperparameters, mixing, loci, faults)
 
-    def results(self, kept: Sample, draws: int | None) -> InferenceData:
+    def results(self, kept: Sample, draws: int | None, more_draws: int = 0) -> InferenceData:
         """`draws` is the number that was asked for, if any."""
         study, n_draws = self.chains.study, kept.draws.log_posterior.size
         loci = kept.loci or find_loci(study, self.chains.panel, kept.draws)
@@ -145,12 +173,12 @@ class Fit:
             "format": FORMAT,
             "version": __version__,
             "model": model.name,
-            "options": {"chains": kept.draws.shape[0], "draws": draws and int(draws)},
+            "options": {"chains": kept.draws.shape[0], "draws": draws and int(draws), "more_draws": int(more_draws)},
             "seed": self.seed,
             "qc": study.counts(),
             "notes": list(study.notes),
             "converged": not faults,
-            "stopped": "draws" if draws else "cap" if kept.faults else "converged",
+            "stopped": "draws" if draws or more_draws else "cap" if kept.faults else "converged",
             "faults": faults,
             "share_at_limit": at_limit,
             "mixing": kept.mixing,

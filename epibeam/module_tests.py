@@ -2,56 +2,83 @@
 
 from dataclasses import replace
 from math import comb
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
-from tqdm import trange
 
+from epibeam.checkpoints import Place
 from epibeam.data.study import Study
 from epibeam.diagnostics.export import InferenceData, group
 from epibeam.diagnostics.modules import find_modules
 from epibeam.diagnostics.summaries import module_table, run_record
 from epibeam.errors import InputError
 from epibeam.fitting import check_options
-from epibeam.inference.adapt import Kin
 from epibeam.inference.chains import Chains
+from epibeam.jobs import map_jobs
 from epibeam.models.model import Model
-from epibeam.runtime import jax_settings
 from epibeam.significance.counting import count_table
 
 DRAWS = 128  # of one chain, for each permutation
+IN_MEMORY = 1 << 28  # bytes of genotypes, summed over the shuffles that one machine fits at once
 MOST_TESTED = 10  # variants in a χ² table
 
 
 def permutation_test(
-    idata: InferenceData, study: Study, model: Model, *, permutations: int = 1000, seed: int = 0, progress: bool = False
+    idata: InferenceData,
+    study: Study,
+    model: Model,
+    *,
+    permutations: int = 1000,
+    seed: int = 0,
+    progress: bool = False,
+    checkpoint: Place | None = None,
+    client: Any = None,
 ) -> pd.DataFrame:
     """Each module of a fit, against the likeliest modules when the trait is shuffled within strata.
 
     `study` and `model` are those that were fitted. `p_value` compares a module with those of its own size, and
-    `p_adjusted` with those of any size. Covariates move with the trait.
+    `p_adjusted` with those of any size. Covariates move with the trait. `checkpoint` and `client` are as for `fit`.
     """
     check_options(permutations=permutations, seed=seed)
     if model.name != run_record(idata)["model"]:
         raise InputError(f"the fit is of {run_record(idata)['model']}, not of {model.name}")
-    modules, random = _modules(idata, study), np.random.default_rng(seed)
-    stratum, exceeded = study.stratum_codes()[1], np.zeros((2, len(modules)))
-    kin: Kin = {}
-    with jax_settings():
-        for _ in trange(permutations * (len(modules) > 0), unit=" permutations", leave=False, disable=not progress):
-            order = np.empty(study.n_people, int)
-            order[np.argsort(stratum, kind="stable")] = np.lexsort((random.random(study.n_people), stratum))
-            moved = {name: study.dataset[name].variable[order] for name in ("trait", "covariates")}
-            shuffled = replace(study, dataset=study.dataset.assign(moved))
-            chains = Chains(shuffled, model, 1, int(random.integers(1 << 62)), lambda _: None, kin)
-            chains.warm_up(rounds=1)
-            found = find_modules(chains.sample(DRAWS, until_spent=1), study.variants).query("kind == 'epistatic'")
-            best = found.groupby("size")["p_cores"].max()
-            rivals = best.reindex(modules["size"], fill_value=0).to_numpy(), best.to_numpy().max(initial=0)
-            exceeded += [rival >= modules["p_cores"].to_numpy() for rival in rivals]
+    modules = _modules(idata, study)
+    sizes, chances = modules["size"].to_numpy(), modules["p_cores"].to_numpy()
+    rivals = map_jobs(
+        _shuffle,
+        range(permutations * (len(modules) > 0)),
+        (study, model, int(seed)),
+        client=client,
+        checkpoint=checkpoint,
+        identity={"data": study, "model": model, "seed": seed},
+        progress=progress,
+        unit="permutations",
+        at_once=max(IN_MEMORY // study.packed.nbytes, 1),
+    )
+    exceeded = np.zeros((2, len(modules)))
+    for best in rivals:
+        exceeded += [np.append(best, 0).take(sizes, mode="clip") >= chances, best.max() >= chances]
     p_value, p_adjusted = (1 + exceeded) / (1 + permutations)
     return modules.assign(p_value=p_value, p_adjusted=p_adjusted)
+
+
+def _shuffle(number: int, shared: tuple[Study, Model, int]) -> np.ndarray:
+    """By size, the chance of the likeliest module in one shuffle of the trait."""
+    study, model, seed = shared
+    random, stratum = np.random.default_rng([number, seed]), study.stratum_codes()[1]
+    order = np.empty(study.n_people, int)
+    order[np.argsort(stratum, kind="stable")] = np.lexsort((random.random(study.n_people), stratum))
+    moved = {name: study.dataset[name].variable[order] for name in ("trait", "covariates")}
+    shuffled = replace(study, dataset=study.dataset.assign(moved))
+    chains = Chains(shuffled, model, 1, int(random.integers(1 << 62)), lambda _: None)
+    chains.warm_up(rounds=1)
+    found = find_modules(chains.sample(DRAWS, until_spent=1), study.variants).query("kind == 'epistatic'")
+    sizes = found["size"].to_numpy(int)
+    best = np.zeros(sizes.max(initial=0) + 1)
+    np.maximum.at(best, sizes, found["p_cores"].to_numpy(float))
+    return best
 
 
 def select_test_correct(idata: InferenceData, study: Study, *, threshold: float = 0.2) -> pd.DataFrame:

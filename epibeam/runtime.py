@@ -91,8 +91,8 @@ def run_job(call: Callable[[], R], *, cores: int, pools: Sequence["Threads"] = (
 class Threads:
     """A thread for each core, since compiled code releases the GIL. Fewer jobs than that share out the cores."""
 
-    def __init__(self, jobs: Iterable, shared: Sequence[object] = ()) -> None:
-        self.n_threads = int(np.clip(length_hint(jobs, cores()), 1, cores()))
+    def __init__(self, jobs: Iterable, shared: Sequence[object] = (), at_once: int | None = None) -> None:
+        self.n_threads = int(np.clip(length_hint(jobs, cores()), 1, min(cores(), at_once or cores())))
         self.pool, self.cores, self.shared = ThreadPoolExecutor(self.n_threads), cores() // self.n_threads, shared
         self.outer, self.closed = getattr(_job, "pools", ()), False
 

@@ -1,6 +1,7 @@
 """Writing results so that a failure leaves the earlier ones as they were."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -42,6 +43,21 @@ def staged(out: Path, names: Sequence[str]) -> Iterator[Path]:
         for folder in made:
             with suppress(OSError):
                 folder.rmdir()  # only if it stayed empty
+
+
+def check_writable(out: Path, names: Sequence[str]) -> None:
+    """Refuse, before long work, a folder that `staged` would refuse after it."""
+    with suppress(_Enough), staged(out, names):
+        raise _Enough
+
+
+class _Enough(Exception):
+    pass
+
+
+def folder_name(name: str) -> str:
+    """A user's text as the name of one folder, with %XX for what a name cannot hold."""
+    return re.sub(r'[\x00-\x1f%/\\:*?"<>|]|^\.|[. ]$', lambda match: f"%{ord(match[0]):02X}", name)
 
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:

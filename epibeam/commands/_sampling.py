@@ -1,10 +1,10 @@
 """What the commands that sample share: their options, and what they print."""
 
 import argparse
-import sys
 from typing import Any
 
 import epibeam as eb
+from epibeam.commands._jobs import add_job_options, jobs
 from epibeam.commands._study import pick
 
 MODELS = ("beam3", "beam2", "beam1", "epimode", "glm")
@@ -16,12 +16,14 @@ def add_sampling_options(command: argparse.ArgumentParser) -> None:
     add("--prior", metavar="P", type=float, help="a SNP's chance of association; default: min(0.1, 10/L)")
     add("--chains", metavar="N", type=int, default=4, help="default: 4")
     add("--draws", metavar="N", type=int, help="draws kept for each chain; default: until converged")
+    add("--more-draws", metavar="N", type=int, default=0, help="then take this many more, to extend a finished fit")
     add("--seed", metavar="S", type=int, default=0, help="default: 0")
+    add_job_options(command)
 
 
 def sampling(options: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `fit`."""
-    return pick(options, "chains", "draws", "seed") | {"progress": sys.stderr.isatty()}
+    return pick(options, "chains", "draws", "more_draws", "seed") | jobs(options)
 
 
 def model_name(name: str) -> str:

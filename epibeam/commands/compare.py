@@ -6,7 +6,7 @@ import epibeam as eb
 from epibeam.commands import Commands
 from epibeam.commands._sampling import MODELS, add_sampling_options, loci_lines, model_name, sampling
 from epibeam.commands._study import add_study_options, read_study
-from epibeam.staging import staged, write_table
+from epibeam.staging import check_writable, staged, write_table
 
 BY_KIND = {"binary": MODELS, "categorical": ("beam3", "beam2", "epimode"), "quantitative": ("glm",)}
 
@@ -27,9 +27,10 @@ def _compare(options: argparse.Namespace) -> None:
     study = read_study(options)
     able = ["glm"] if study.covariate_coding else BY_KIND[study.trait_kind]
     models = {name: getattr(eb.models, name)(prior=options.prior) for name in options.models or able}
+    check_writable(options.out, ["compare.tsv"])
+    result = eb.compare(study, models, **sampling(options))
+    table = eb.comparison_table(result)
     with staged(options.out, ["compare.tsv"]) as folder:
-        result = eb.compare(study, models, **sampling(options))
-        table = eb.comparison_table(result)
         write_table(table, folder / "compare.tsv")
     verdicts = result[["converged", "seconds"]].to_dataframe().to_string(float_format="%.1f")
     print("\n".join([*study.notes, verdicts, "", *loci_lines(table.iloc[:, :-2]), f"Results are in {options.out}"]))

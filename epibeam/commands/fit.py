@@ -1,13 +1,17 @@
 """`epibeam fit`."""
 
 import argparse
-import sys
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
 
 import epibeam as eb
 from epibeam.commands import Commands
+from epibeam.commands._jobs import jobs
 from epibeam.commands._sampling import MODELS, add_sampling_options, model_name, report, sampling
 from epibeam.commands._study import READING, add_study_options, pick, read_study
-from epibeam.staging import staged, write_table
+from epibeam.errors import InputError
+from epibeam.staging import check_writable, folder_name, staged, write_table
 
 
 def register(commands: Commands) -> None:
@@ -17,23 +21,65 @@ def register(commands: Commands) -> None:
     add_sampling_options(fit)
     fit.add_argument("--model", type=model_name, default=MODELS[0], help=f"{' or '.join(MODELS)}; default: beam3")
     fit.add_argument("--permutations", metavar="N", type=int, help="also test the modules against N shuffled traits")
+    fit.add_argument("--traits", metavar="A,B", help="fit each of these columns of --pheno, into a folder of its name")
 
 
 def _fit(options: argparse.Namespace) -> None:
     model = getattr(eb.models, options.model)(prior=options.prior)
+    if options.traits is not None:
+        _fit_traits(options, model)
+    else:
+        study = _checked(options)
+        _write(eb.fit(study, model, **sampling(options)), study, model, options)
+
+
+def _fit_traits(options: argparse.Namespace, model: Any) -> None:
+    names = [*dict.fromkeys(name.strip() for name in options.traits.split(",") if name.strip())]
+    if options.trait or not options.pheno or not names:
+        raise InputError("--traits takes the names of columns of a --pheno file, and no --trait")
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError("--traits has names that differ only in case, whose folders would be one on some disks")
+    each = {
+        name: argparse.Namespace(**vars(options) | {"trait": name, "out": options.out / folder_name(name)})
+        for name in names
+    }
+    for own in each.values():  # a bad trait is refused before any is fitted
+        _checked(own)
+    waiting: deque[eb.Study] = deque()
+
+    def studies() -> Iterator[tuple[str, "eb.Study"]]:
+        for name, own in each.items():
+            waiting.append(read_study(own))
+            yield name, waiting[-1]
+
+    for name, idata in eb.fit_traits(studies(), model, **sampling(options)):
+        print(f"\n{name}")
+        _write(idata, waiting.popleft(), model, each[name])
+
+
+def _checked(options: argparse.Namespace) -> "eb.Study":
     study = read_study(options)
     from epibeam import files
     from epibeam.fitting import check_options
 
     check_options(permutations=1 if options.permutations is None else options.permutations)
+    check_writable(options.out, files.NAMES)
+    return study
+
+
+def _write(idata: Any, study: "eb.Study", model: Any, options: argparse.Namespace) -> None:
+    from epibeam import files
+    from epibeam.checkpoints import within
+
+    tests = None
+    if options.permutations:
+        keywords = pick(options, "permutations", "seed") | jobs(options)
+        place = within(keywords["checkpoint"], options.trait) if options.traits else keywords["checkpoint"]
+        keywords["checkpoint"] = within(place, "permutations")
+        tests = eb.permutation_test(idata, study, model, **keywords)
     with staged(options.out, files.NAMES) as folder:
-        idata = eb.fit(study, model, **sampling(options))
-        files.write(
-            idata, folder, study, pick(options, "input", *READING, "model", "prior", "permutations"), options.command
-        )
-        if options.permutations:
-            tests = eb.permutation_test(
-                idata, study, model, **pick(options, "permutations", "seed"), progress=sys.stderr.isatty()
-            )
+        recorded = pick(options, "input", *READING, "model", "prior", "permutations")
+        files.write(idata, folder, study, recorded, options.command)
+        if tests is not None:
             write_table(tests, folder / "permutations.tsv")
     print(f"{report(idata, eb.locus_table(idata))}\nResults are in {options.out}")

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from epibeam.commands import Commands
+from epibeam.commands._jobs import add_job_options, jobs
 from epibeam.commands._sampling import SHOWN_ROWS
 from epibeam.commands._study import add_study_options, pick, read_study
 from epibeam.errors import InputError
-from epibeam.staging import staged, write_table
+from epibeam.staging import check_writable, staged, write_table
 
 TABLE = "scan.tsv"
 LONG = 5  # seconds
@@ -29,6 +30,7 @@ def register(commands: Commands) -> None:
         add = scan.add_mutually_exclusive_group().add_argument
         add(f"--{name}", metavar="ID", nargs="+", help=f"the SNPs that may be {role}; default: all")
         add(f"--{name}-file", metavar="FILE", type=Path, help="the same, from a file of IDs")
+    add_job_options(scan)
 
 
 def _scan(options: argparse.Namespace) -> None:
@@ -44,9 +46,10 @@ def _scan(options: argparse.Namespace) -> None:
             unit, length = next((unit, length) for unit, length in UNITS if seconds >= 2 * length)
             print(f"Scanning {n_sets:,} {name} will take about {seconds / length:,.0f} {unit}", file=sys.stderr)
 
+    check_writable(options.out, [TABLE])
+    settings: dict[str, Any] = pick(options, "order", "stat", "top") | chosen | jobs(options)
+    table = scan(study, **settings, on_estimate=announce)
     with staged(options.out, [TABLE]) as folder:
-        settings: dict[str, Any] = pick(options, "order", "stat", "top") | chosen
-        table = scan(study, **settings, progress=sys.stderr.isatty(), on_estimate=announce)
         write_table(table, folder / TABLE)
     print(*study.notes, f"The best of {table.attrs['sets']:,} {name} in {study.n_people:,} people:", sep="\n")
     print(table.head(SHOWN_ROWS).to_string(index=False, float_format="%.4g"))

@@ -16,8 +16,9 @@ from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_wei
 from epibeam.inference.partners import Partners, find_partners
 from epibeam.inference.proposal import MAX_SET
 from epibeam.inference.search import Search
+from epibeam.jobs import Workers
 from epibeam.models.model import Model
-from epibeam.runtime import on_all_cores
+from epibeam.models.posterior import Target
 
 FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
@@ -32,7 +33,8 @@ ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 class Chains:
     """The host's side of sampling. Use it under `jax_settings`.
 
-    `spent` is the share of the budget of work that the chains have used. Chains on the same genotypes may share `kin`.
+    `spent` is the share of the budget of work that the chains have used.
+    A checkpoint holds only the kernel's results: a resumed run takes every step here again, so none may read a clock.
     """
 
     def __init__(
@@ -42,9 +44,10 @@ class Chains:
         n_chains: int,
         seed: int,
         progress: Callable[[int], object],
-        kin: Kin | None = None,
+        workers: Workers | None = None,
     ) -> None:
-        self.kin = {} if kin is None else kin
+        self.workers = workers or Workers()
+        self.kin: Kin = {}
         self.study, self.model, self.panel = study, model, Panel.of(study)
         self.target = model.bind(study, FIRST_CAPACITY, self.panel)
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants])
@@ -95,29 +98,25 @@ class Chains:
             moving = max(STEP_COST, np.mean([state.graph.size for state in self.states]) ** 2 / 3)
             affordable = int(CALL_COST * min(self.model.budget * 4, 1) / self.thin / (moving + self.counting)) + 1
             count = min(most_draws(self.states[0]), n_draws - taken, affordable)
-            runs = self._advance(count)
+            runs, drawn = zip(*self._advance(count), strict=True)
             self.states = [run.last for run in runs]
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
             self.counting = COUNT_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
             self.spent += count * self.thin * (moving + self.counting) / (BUDGET * self.model.budget)
-            parts.append(Draws.join([_kept(run, count) for run in runs], axis=0))
+            parts.append(Draws.join(drawn, axis=0))
             taken += count
             self.progress(count)
         return Draws.join(parts, axis=1)
 
-    def _advance(self, n_draws: int) -> list[Run]:
+    def _advance(self, n_draws: int) -> list[tuple[Run, Draws]]:
         """Run again from the same keys with more room whenever the capacity could have refused a move."""
         keys = self.random.integers(1 << 32, size=(len(self.states), 2), dtype=np.uint32)
         while True:
-            states = jax.device_get(self.states)
-            advance(keys[0], states[0], self.target, self.mixture, 0, self.thin)  # compile once, not in each thread
-            runs = on_all_cores(
-                lambda job: advance(*job, self.target, self.mixture, n_draws, self.thin),
-                zip(keys, states, strict=True),
-            )
-            if all(run.has_room for run in runs):
-                return runs
+            jobs = [(*start, n_draws, self.thin) for start in zip(keys, jax.device_get(self.states), strict=True)]
+            results = list(self.workers.map(_chain, jobs, self.target, self.mixture))
+            if all(run.has_room for run, _ in results):
+                return results
             self.grow()
 
     def _widen(self, draws: Draws) -> bool:
@@ -152,6 +151,9 @@ class Chains:
         return Graph.of(variants, np.eye(len(variants)), FIRST_CAPACITY)
 
 
-def _kept(run: Run, n_draws: int) -> Draws:
+def _chain(job: tuple[np.ndarray, State, int, int], target: Target, mixture: Mixture) -> tuple[Run, Draws]:
+    """One call of the kernel, with its padded record of draws exchanged for a small one."""
+    key, state, n_draws, thin = job
+    run = jax.device_get(advance(key, state, target, mixture, n_draws, thin))
     states, totals = jax.tree.map(lambda part: part[None, :n_draws], (run.draws, run.log_posterior))
-    return Draws.of(states, *totals)
+    return run._replace(draws=None, log_posterior=None), Draws.of(states, *totals)

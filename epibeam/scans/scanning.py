@@ -3,24 +3,26 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import islice
+from itertools import count, islice, repeat
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
+from epibeam.checkpoints import Place
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.runtime import jax_settings, on_all_cores
+from epibeam.fingerprints import fingerprint
+from epibeam.jobs import Bar, Workers
+from epibeam.runtime import jax_settings
 from epibeam.scans.sweep import Best, Layout, Piece, Sweep, merge
 
 STATS = ("interaction", "joint")
 MAX_TOP, MAX_SETS = 10**6, 10**14
-WAVE = 128  # the most pieces that run between two merges
-TRIAL = 0.5  # seconds of a wave that are enough for an estimate
+GROWTH = 4  # of each wave of pieces over the last
+TRIAL = 1.0  # seconds that are enough for an estimate
 
 
 def scan(
@@ -33,6 +35,8 @@ def scan(
     against: Sequence[str] | None = None,
     progress: bool = False,
     on_estimate: Callable[[int, float], object] | None = None,
+    checkpoint: Place | None = None,
+    client: Any = None,
 ) -> pd.DataFrame:
     """The `top` pairs or triples by a likelihood-ratio χ², on the people who have all of a set's calls.
 
@@ -41,13 +45,15 @@ def scan(
     With covariates or strata the statistics are exact, but the sets come from an approximate screen.
 
     `on_estimate` is called early in a scan that lasts, with the number of sets and the seconds still to go.
+    `checkpoint` and `client` are as for `fit`.
     The columns are `id1 id2 [id3] statistic df p_value p_adjusted people`; `attrs["sets"]` counts the sets scanned.
     """
     if not isinstance(order, Integral) or order not in (2, 3):
         raise InputError(f"order must be 2 or 3, not {order!r}")
     if stat not in STATS:
         raise InputError(f"stat must be {' or '.join(STATS)}, not {stat!r}")
-    layout = Layout.of(study, int(order), _chosen(study, snps), _chosen(study, against))
+    chosen = {"snps": _chosen(study, snps), "against": _chosen(study, against)}
+    layout = Layout.of(study, int(order), *chosen.values())
     n_sets, name = layout.n_sets, "pairs" if order == 2 else "triples"
     if n_sets == 0:
         raise InputError(f"there are no {name} to scan: too few different SNPs were given")
@@ -59,10 +65,11 @@ def scan(
     with (
         jax_settings(),
         threadpool_limits(1, "blas"),  # its threads slow these small fits, tenfold on a busy machine
-        tqdm(total=n_sets, unit=f" {name}", unit_scale=True, leave=False, disable=not progress) as bar,
+        Workers(client, checkpoint, task="scan", data=study, order=order, stat=stat, top=top, **chosen) as workers,
+        workers.bar(n_sets, name, progress, unit_scale=True) as bar,
     ):
         sweep = Sweep(study, layout, stat, min(int(top), n_sets))
-        best = sweep.finish(_run(sweep, bar, on_estimate))
+        best = sweep.finish(_run(sweep, workers, bar, on_estimate))
         df, people = sweep.ratios.df_and_people(best.sets)
     statistic = best.values * (df > 0)
     p_value = np.maximum(_chi2_tail(statistic, df), np.finfo(float).tiny)
@@ -84,25 +91,38 @@ def _chi2_tail(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
 
 
 def _chosen(study: Study, snps: Sequence[str] | None) -> np.ndarray:
-    return np.arange(study.n_variants) if snps is None else study.index([snps] if isinstance(snps, str) else snps)
+    if snps is None:
+        return np.arange(study.n_variants)
+    return np.unique(study.index([snps] if isinstance(snps, str) else snps))
 
 
-def _run(sweep: Sweep, bar: tqdm, on_estimate: Callable[[int, float], object] | None) -> Best:
-    """In growing waves of pieces, each of which starts from the floor that the earlier ones reached."""
+def _run(sweep: Sweep, workers: Workers, bar: Bar, on_estimate: Callable[[int, float], object] | None) -> Best:
+    """In growing waves of pieces, each of which starts from the floor that the earlier ones reached.
 
-    def run(piece: Piece, floor: float) -> Best:
-        found = sweep.run(piece, floor)
-        bar.update(found.seen)
-        return found
+    The waves are the same for any workers, so that even the last digits of the statistics are.
+    """
+    pieces, layout, n_sets = sweep.layout.pieces(), fingerprint(sweep.layout), sweep.layout.n_sets
+    lists, listed, seen = [sweep.nothing], 0, 0
+    start, seen_before = time.perf_counter(), 0
+    for size in (GROWTH**wave for wave in count(1)):
+        jobs = zip(islice(pieces, size), repeat(float(sweep.floor(lists[0]))))
+        for found in workers.map(_piece, jobs, sweep, key=lambda job: (layout, job)):
+            lists.append(found)
+            listed, seen = listed + len(found.values) + 1, seen + found.seen
+            if listed > sweep.keep:
+                lists, listed = [merge(lists, sweep.keep)], 0
+            bar.update(found.seen)
+            if size == GROWTH or workers.reusing:  # the first wave also compiles, so it says little of the speed
+                start, seen_before = time.perf_counter(), seen
+            elif on_estimate and (seconds := time.perf_counter() - start) > TRIAL:
+                with bar.external_write_mode():
+                    on_estimate(n_sets, seconds * (n_sets - seen) / (seen - seen_before))
+                on_estimate = None
+        lists = [merge(lists, sweep.keep)]
+        if seen == n_sets:
+            break
+    return lists[0]
 
-    pieces, size = sweep.layout.pieces(), 2
-    best = run(next(pieces), -1.0)  # it also compiles, so it says little of the speed
-    while wave := list(islice(pieces, size)):
-        start, seen = time.perf_counter(), best.seen
-        best = merge([best, *on_all_cores(partial(run, floor=sweep.floor(best)), wave)], sweep.keep)
-        if on_estimate and (seconds := time.perf_counter() - start) > TRIAL:
-            with bar.external_write_mode():
-                on_estimate(sweep.layout.n_sets, seconds * (sweep.layout.n_sets - best.seen) / (best.seen - seen))
-            on_estimate = None
-        size = min(2 * size, WAVE)
-    return best
+
+def _piece(job: tuple[Piece, float], sweep: Sweep) -> Best:
+    return sweep.run(*job)

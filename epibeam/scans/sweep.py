@@ -4,6 +4,7 @@ Variants stand in places, so that a set is a rising tuple of places. Its first m
 places, and its others stand at `first_partner` or later.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from math import comb, gcd, prod
@@ -23,6 +24,7 @@ SHORTLIST = 400  # with covariates, this many sets more than twice the top are f
 SCOUTS = 8
 MAIN_EFFECT = 6  # a variant's χ², for each trait state past the first
 ROUNDING = 2e-6  # allowed for a bound's float32 arithmetic, for each person
+BUILDING = threading.Lock()
 
 
 class Layout(NamedTuple):
@@ -99,10 +101,20 @@ class Sweep:
     """`finish(merge([run(piece) for piece in layout.pieces()], keep))` is a scan, in any order and on any workers."""
 
     def __init__(self, study: Study, layout: Layout, stat: str, top: int) -> None:
-        self.layout, self.top, self.n_people = layout, top, study.n_people
+        self.layout, self.stat, self.top, self.n_people = layout, stat, top, study.n_people
         self.ratios = Ratios(study, layout.order, stat)
-        self.screen = Screen(study.packed, layout.variants, self.ratios.channels, layout.order, stat)
         self.keep = 2 * top + SHORTLIST if self.ratios.adjusted else top
+        self.nothing = Best(np.empty((0, layout.order), int), np.empty(0), 0)
+        self._screen: Screen | None = None
+
+    @property
+    def screen(self) -> Screen:
+        """Made where the pieces run, so that it is never sent."""
+        with BUILDING:
+            if self._screen is None:
+                layout, ratios = self.layout, self.ratios
+                self._screen = Screen(ratios.packed, layout.variants, ratios.channels, layout.order, self.stat)
+        return self._screen
 
     def floor(self, best: Best) -> float:
         """What a set needs to enter this list."""
@@ -111,7 +123,7 @@ class Sweep:
     def run(self, piece: Piece, floor: float = -1.0) -> Best:
         """The piece's best sets. It may leave out those below the `floor` of a list that it will merge with."""
         rows, after = self.layout.rows(piece)
-        best = Best(np.empty((0, self.layout.order), int), np.empty(0), int((self.screen.n_places - 1 - after).sum()))
+        best = self.nothing._replace(seen=int((self.screen.n_places - 1 - after).sum()))
 
         def level() -> float:
             return max(floor, self.floor(best)) * (1 - 10 * ROUNDING) - ROUNDING * self.n_people

@@ -1,0 +1,22 @@
+"""The options that say where work is done, and where it is kept meanwhile."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def add_job_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("long runs").add_argument
+    add(
+        "--checkpoint", metavar="DIR", type=Path, help="keep finished work there; default: in --out, while it is of use"
+    )
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster there, such as tcp://node1:8786")
+
+
+def jobs(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of a long run."""
+    from epibeam.checkpoints import Automatic
+
+    checkpoint = options.checkpoint or Automatic(options.out / "checkpoints")
+    return {"client": options.scheduler, "checkpoint": checkpoint, "progress": sys.stderr.isatty()}
