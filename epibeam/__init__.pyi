@@ -1,4 +1,4 @@
-from . import graphs, models, plots, report, significance, simulate
+from . import graphs, models, plots, power, report, significance, simulate
 from .checking import check
 from .comparing import compare, comparison_table
 from .data.reading import read
@@ -60,6 +60,7 @@ __all__ = [
     "permutation_test",
     "plots",
     "posterior_predictive",
+    "power",
     "predict",
     "prior_graphs",
     "priors",
