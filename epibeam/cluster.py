@@ -1,24 +1,27 @@
-"""Jobs on the workers of a Dask cluster."""
+"""Jobs on the workers of a Dask cluster.
+
+The scheduler imports this module, so it imports nothing slow, and all that it sends is pickled already.
+"""
 
 import pickle
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from importlib import import_module
 from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
 
 from epibeam import __version__
 from epibeam.errors import InputError
-from epibeam.runtime import run_job
 
 try:
     import cloudpickle
     import distributed
 except ImportError as error:
-    raise InputError("a cluster needs Dask: pip install 'epibeam[dask]'") from error
+    raise InputError("a cluster needs Dask: install epibeam with its extra, as pip install '.[dask]'") from error
 
 CONNECTING = 10  # seconds
 OPENING = threading.Lock()
@@ -52,6 +55,8 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self.own = isinstance(client, str)
+        if client == "":  # Dask would start a cluster of its own
+            raise InputError("the scheduler's address is empty")
         if not (self.own or isinstance(client, distributed.Client)):
             raise InputError(f"client must be a Dask Client or a scheduler's address, not {type(client).__name__}")
         try:
@@ -94,7 +99,7 @@ class Cluster:
         with self._errors():
             parcels = [self._copy(number, str(worker), place) for number in self.ids]
             executor = self.client.get_executor(pure=False, **place)
-            future = executor.submit(_run, __version__, Parcel(cloudpickle.dumps((function, job))), *parcels)
+            future = executor.submit(_run, __version__, cloudpickle.dumps((function, job)), *parcels)
         self.running[future] = worker
         return future
 
@@ -124,13 +129,28 @@ class Cluster:
             raise InputError(f"{self.address}: lost the Dask cluster: {error}") from error
 
 
+def wake(address: str) -> None:
+    """Refuse a scheduler that does not answer, and have its workers load epibeam while the study is read."""
+    with closing(Cluster(address)) as cluster:
+        for worker in cluster.client.nthreads():
+            distributed.fire_and_forget(
+                cluster.client.submit(_load, workers=worker, allow_other_workers=True, pure=False)
+            )
+
+
+def _load() -> None:
+    import_module("epibeam.jobs")
+
+
 def _same(parcel: Parcel) -> Parcel:
     return parcel
 
 
-def _run(version: str, task: Parcel, *shared: Parcel) -> Any:
+def _run(version: str, task: bytes, *shared: Parcel) -> Any:
+    from epibeam.runtime import run_job
+
     def call() -> Any:
-        function, job = pickle.loads(task.content)
+        function, job = pickle.loads(task)
         return function(job, *(parcel.open() for parcel in shared))
 
     if version != __version__:
