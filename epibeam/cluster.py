@@ -3,8 +3,12 @@
 The scheduler imports this module, so it imports nothing slow, and all that it sends is pickled already.
 """
 
+import ctypes
+import gc
 import pickle
+import platform
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -12,7 +16,7 @@ from contextlib import closing, contextmanager
 from importlib import import_module
 from typing import Any, Self
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from epibeam import __version__
 from epibeam.errors import InputError
@@ -21,9 +25,10 @@ try:
     import cloudpickle
     import distributed
 except ImportError as error:
-    raise InputError("a cluster needs Dask: install epibeam with its extra, as pip install '.[dask]'") from error
+    raise InputError("a cluster needs Dask: install it with `pip install 'epibeam[dask]'`") from error
 
 CONNECTING = 10  # seconds
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 OPENING = threading.Lock()
 
 
@@ -43,7 +48,7 @@ class Parcel:
         with OPENING:
             if not hasattr(self, "value"):
                 self.value = pickle.loads(self.content)
-                ThreadpoolController().limit(limits=1, user_api="blas")  # a job has one core
+                _tune_worker()
         return self.value
 
 
@@ -67,6 +72,7 @@ class Cluster:
         # By function and id: a shared value, its future, and that of each worker's own copy.
         self.sent: dict[str, dict[int, tuple[object, Any, dict[str, Any]]]] = {}
         self.threads: dict[str, int] = {}
+        self.counted = -1.0
         self.running: dict[Future, str | None] = {}
 
     def close(self) -> None:
@@ -87,8 +93,9 @@ class Cluster:
             self.running = {}
 
     def size(self) -> int:
-        with self._errors():
-            self.threads = self.client.nthreads()
+        if time.monotonic() > self.counted + 1:  # workers come and go
+            with self._errors():
+                self.threads, self.counted = self.client.nthreads(), time.monotonic()
         return max(sum(self.threads.values()), 1)
 
     def submit(self, function: Callable, job: object) -> Future:
@@ -139,7 +146,19 @@ def wake(address: str) -> None:
 
 
 def _load() -> None:
-    import_module("epibeam.jobs")
+    gc.disable()  # importing makes many objects that last
+    try:
+        import_module("epibeam.jobs")
+    finally:
+        gc.enable()
+
+
+def _tune_worker() -> None:
+    threadpool_limits(1, "blas")  # a job has one core
+    if platform.libc_ver()[0] == "glibc":
+        # Dask has malloc hand back all but 64 kB at once, and faulting those pages in again slows a kernel by a sixth.
+        for option, size in ((M_TRIM_THRESHOLD, 64 << 20), (M_MMAP_THRESHOLD, 32 << 20)):  # where glibc would settle
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _same(parcel: Parcel) -> Parcel:
