@@ -2,7 +2,7 @@
 
 python benchmarks/cluster.py [--variants 50000] [--people 2000]
 
-The time is the whole command's, on workers that have just started, with compiled code in the disk cache.
+The time is the whole command's. A small scan, run twice before it, shows what new workers add by loading epibeam.
 """
 
 import argparse
@@ -46,17 +46,23 @@ def main():
         (random.random((options.people, options.variants), np.float32) < frequency).astype(np.int8) for _ in "ab"
     )
     with tempfile.TemporaryDirectory() as scratch:
-        scan, seconds = [sys.executable, "-m", "epibeam", "scan", f"{scratch}/s.bed", "--out"], []
-        write_bed(f"{scratch}/s.bed", calls[:, :100], np.arange(options.people) % 2)
-        process([*scan, scratch])  # fills the cache
-        write_bed(f"{scratch}/s.bed", calls, np.arange(options.people) % 2)
+
+        def scan(name, *options):
+            command = [sys.executable, "-m", "epibeam", "scan", f"{scratch}/{name}", "--out", scratch, *options]
+            return process(command)[1]
+
+        write_bed(f"{scratch}/small.bed", calls[:, :1000], np.arange(options.people) % 2)
+        write_bed(f"{scratch}/large.bed", calls, np.arange(options.people) % 2)
+        scan("small")  # fills the cache
+        seconds, tables = [], set()
         for n in (1, 2):
             with cluster(n, scratch) as address:
-                cpu, wall, _ = process([*scan, f"{scratch}/{n}", "--scheduler", address])
-            seconds.append(wall)
-            print(f"{n} worker(s): {wall:.1f} s, with {cpu:.1f} CPU s in the command itself")
-        same = Path(scratch, "1/scan.tsv").read_bytes() == Path(scratch, "2/scan.tsv").read_bytes()
-    print(f"{seconds[0] / seconds[1]:.2f} times faster; the tables are {'identical' if same else 'DIFFERENT'}")
+                first, again, large = (scan(name, "--scheduler", address) for name in ("small", "small", "large"))
+            print(f"{n} worker(s): {large:.1f} s, of which {again:.1f} is start-up; {first - again:.1f} more when new")
+            seconds.append([large, large + first - again])
+            tables.add(Path(scratch, "scan.tsv").read_bytes())
+    print("{:.2f} times faster, or {:.2f} when new".format(*np.divide(*seconds)))
+    print(f"The tables are {'identical' if len(tables) == 1 else 'DIFFERENT'}")
 
 
 if __name__ == "__main__":
