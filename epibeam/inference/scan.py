@@ -115,8 +115,11 @@ class Scanner:
         batches = (sets[rows] for rows in bits.chunks(len(sets), self.panel.n_seats * 3 ** sets.shape[1]))
         return np.concatenate([self._tables(batch)[2] for batch in batches])
 
-    def run(self, piece: Piece, *, keep: int, floor: float = -np.inf) -> Hits:
-        """For each row, the `keep` columns that gain most by joining it, where the gain is above the `floor`."""
+    def run(self, piece: Piece, *, keep: int, present: bool = False, floor: float = -np.inf) -> Hits:
+        """For each row, the `keep` columns that gain most by joining it, where the gain is above the `floor`.
+
+        If the rows are `present` in graphs, each counts for its own screen however low that is.
+        """
         (n_rows, k), sets, strata = piece.rows.shape, piece.rows, bucket(len(self.sizes), 1)
         masks, counts, own = self._tables(sets)
         best, where = jax.device_get(
@@ -134,7 +137,7 @@ class Scanner:
         pick = np.arange(n_rows)[:, None], np.argpartition(-best[:n_rows], keep, axis=1)[:, :keep]
         best, where = best[pick], piece.columns.take(where[pick], mode="clip")
         net = best + (self.log_odds[sets].sum(axis=1) - self.table_cost)[:, None]
-        alone = np.maximum(own, np.maximum(self.imputed[sets], 0).sum(axis=1))[:, None]
+        alone = (own if present else np.maximum(own, np.maximum(self.imputed[sets], 0).sum(axis=1)))[:, None]
         hit = np.nonzero(np.isfinite(net) & (net - alone > floor) & (where[..., None] != sets[:, None]).all(axis=2))
         screen = net[hit] + np.maximum(self.imputed[where[hit]], 0)
         return Hits(np.column_stack([sets[hit[0]], where[hit]]), screen, (net - alone)[hit], own)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from math import comb, log
 from typing import NamedTuple
 
@@ -21,8 +21,8 @@ PAIR_BUDGET = comb(20_000, 2)
 TRIPLE_BUDGET = comb(400, 3)
 KEPT = 1000  # hits from one scan
 HOPELESS = -14.0  # a screen this far below zero is not worth a proposal of its own
-ALIKE, WINDOW = 0.5, 150  # one variant leads for those with this r², this many variants either way
-FOLLOWED = 32  # of the best pairs, and of the seeds, this many are screened against every variant
+DISTINCT, ALIKE, WINDOW = 500, 0.5, 150  # so many leads each stand for those with this r², this many variants away
+FOLLOWED = 32  # seeds that are screened against every variant
 
 
 class Reach(NamedTuple):
@@ -46,24 +46,24 @@ class Search:
         self.scanner.run(*pieces(np.zeros((1, 1), int), np.zeros(1, int)), keep=1)  # compile once, not in each thread
         self.single, self.seeds = self.scanner.single, reach.seeds
         self.screens: dict[Variants, float] = {}
+        self.joining: dict[Variants, float] = {}  # by a visited set and then a variant: what that adds to it
         self.extended: set[Variants] = set()
 
         tags = self.scanner.tags()
         n = len(tags)
-        covered = [m * (2 * n - m - 1) // 2 for m in range(n)]  # the pairs that hold one of m variants
-        n_leading = bisect_right(covered, reach.pairs) - 1
-        leading = tags if n_leading == n - 1 else self._leading(tags, n_leading)
-        # Counting costs in proportion to the carriers of a set's earlier members.
-        leading = leading[np.argsort(self.scanner.carriers[leading].sum(axis=1), kind="stable")]
-        order = np.append(leading, np.setdiff1d(tags, leading))
-        self._scan(pieces(order[:n_leading, None], order, np.arange(n_leading)), keep=2, progress=reach.progress)
+        n_leading = bisect_right(range(n + 1), reach.pairs, key=lambda m: _n_pairs(_bands(m, n))) - 1
+        order, bands = tags if n_leading == n else self._ranked(tags, n_leading), _bands(n_leading, n)
+        for rows, _ in bands:  # counting costs in proportion to the carriers of a set's earlier members
+            order[rows] = order[rows][np.argsort(self.scanner.carriers[order[rows]].sum(axis=1), kind="stable")]
+        work = (pieces(order[rows, None], order[:stop], np.array(rows)) for rows, stop in bands)
+        self._scan(list(chain(*work)), keep=2, progress=reach.progress)
         if triples := comb(n, 3) <= TRIPLE_BUDGET:
             places = np.column_stack(np.triu_indices(n - 1, 1))
             self._scan(pieces(order[places], order, places[:, 1]), keep=2, progress=reach.progress)
         self.extend(reach.seeds, FOLLOWED)
         self.coverage = {
-            "share_of_pairs": covered[n_leading] / covered[-1] if n > 1 else 1.0,
-            "pairs": covered[n_leading],
+            "share_of_pairs": _n_pairs(bands) / comb(n, 2) if n > 1 else 1.0,
+            "pairs": _n_pairs(bands),
             "all_triples": triples,
             "seeds": len(reach.seeds),
         }
@@ -74,7 +74,7 @@ class Search:
         self.extended.update(fresh)
         for size in sorted({len(members) for members in fresh}):
             rows = np.array([members for members in fresh if len(members) == size])
-            self._scan(pieces(rows, np.arange(len(self.single))), keep=16)
+            self._scan(pieces(rows, np.arange(len(self.single))), keep=16, present=True)
 
     def gains(self) -> dict[Variants, float]:
         """For each set found, how far its screen exceeds the best way to split it."""
@@ -92,30 +92,36 @@ class Search:
         gains = {members: screen - best_split(members) for members, screen in self.screens.items()}
         best_alone = np.argpartition(-self.single, min(KEPT, len(self.single)) - 1)[:KEPT]
         gains |= {(v,): self.single[v] for v in np.sort(best_alone).tolist()}
+        # A set that is too dear as a whole may still be the way to grow one that chains already hold.
+        for members, gain in self.joining.items():
+            for entering in (tuple(sorted(members)), members[-1:]):
+                gains[entering] = max(gains.get(entering, -np.inf), gain)
         # A scan's statistic can see what the screen cannot, such as covariates, so its order has a say of its own.
         for rank, members in enumerate(self.seeds, 1):
             gains[members] = max(gains.get(members, -np.inf), -2 - 1.5 * log(rank))
         return {members: gain for members, gain in gains.items() if gain > HOPELESS}
 
-    def _leading(self, tags: np.ndarray, count: int) -> np.ndarray:
-        """The tags with most marginal signal. Those in LD with a better one come last."""
+    def _ranked(self, tags: np.ndarray, n_leading: int) -> np.ndarray:
+        """By marginal signal, but with distinct signals in the leading places, not the proxies of a few."""
         ranked, n = tags[np.argsort(-self.single[tags], kind="stable")], len(self.single)
         found = clumps(self.scanner.panel, ranked, lambda j: np.arange(max(j - WINDOW, 0), min(j + WINDOW, n)), ALIKE)
-        leads = np.array([members[0] for members, _ in islice(found, count)], int)
-        return np.append(leads, ranked[~np.isin(ranked, leads)])[:count]
+        leads = np.array([members[0] for members, _ in islice(found, min(n_leading, DISTINCT))], int)
+        return np.append(leads, ranked[~np.isin(ranked, leads)])
 
-    def _scan(self, work: list[Piece], *, keep: int, progress: bool = False) -> None:
+    def _scan(self, work: list[Piece], *, keep: int, present: bool = False, progress: bool = False) -> None:
         if not work:
             return
         found, total = [], sum(piece.n_sets for piece in work)
         with tqdm(desc="search", total=total, unit=" sets", unit_scale=True, leave=False, disable=not progress) as bar:
-            jobs = [(piece, keep) for piece in work]
+            jobs = [(piece, keep, present) for piece in work]
             for piece, hits in zip(work, self.workers.map(_screen_piece, jobs, self.scanner), strict=True):
                 found.append(hits)
                 bar.update(piece.n_sets)
         sets, screen, gain, own = map(np.concatenate, zip(*found, strict=True))
         top = np.argsort(-gain, kind="stable")[:KEPT]
         self._record(sets[top], screen[top])
+        if present:
+            self.joining.update(zip(map(tuple, sets[top].tolist()), gain[top].tolist(), strict=True))
         if work[0].rows.shape[1] > 1:
             top = np.argsort(-own, kind="stable")[:KEPT]
             self._record(np.concatenate([piece.rows for piece in work])[top], own[top])
@@ -124,5 +130,22 @@ class Search:
         self.screens.update(zip(map(tuple, np.sort(sets).tolist()), screens.tolist(), strict=True))
 
 
-def _screen_piece(job: tuple[Piece, int], scanner: Scanner) -> Hits:
-    return scanner.run(job[0], keep=job[1], floor=HOPELESS)
+def _bands(n_leading: int, n: int) -> list[tuple[range, int]]:
+    """Ranks of rows, and the rank before which their partners stop.
+
+    The leading variants meet all n, twice as many meet the best half, and so on: most interactions leave a faint
+    marginal signal in each member, so pairs go by the product of their ranks.
+    """
+    bands, start, end, stop = [], 0, n_leading, n
+    while start < min(end, stop):
+        bands.append((range(start, min(end, stop)), stop))
+        start, end, stop = end, 2 * end, stop // 2
+    return bands
+
+
+def _n_pairs(bands: list[tuple[range, int]]) -> int:
+    return sum(comb(stop - rows.start, 2) - comb(stop - rows.stop, 2) for rows, stop in bands)
+
+
+def _screen_piece(job: tuple[Piece, int, bool], scanner: Scanner) -> Hits:
+    return scanner.run(job[0], keep=job[1], present=job[2], floor=HOPELESS)

@@ -79,7 +79,7 @@ def searched(study, **reach):
         return search.Search(Panel.of(study), np.full(study.n_variants, -5.0), search.Reach(**reach))
 
 
-@pytest.mark.parametrize("budget", [0, 498, 499, 20_000, 124_749, 124_750, np.inf])
+@pytest.mark.parametrize("budget", [0, 5000, 20_000, 124_749, 124_750, np.inf])
 def test_the_search_screens_the_pairs_that_it_reports_and_no_more_than_its_budget(budget, monkeypatch):
     seen, run = [], Scanner.run
 
@@ -92,7 +92,7 @@ def test_the_search_screens_the_pairs_that_it_reports_and_no_more_than_its_budge
     coverage = searched(parity_study(500, [1, 2]), pairs=budget).coverage
     seen.remove({0})  # the call that compiles
     assert len(seen) == len(set(seen)) == coverage["pairs"] == round(coverage["share_of_pairs"] * 124_750)
-    assert min(budget, 124_750) - 499 < len(seen) <= budget
+    assert min(budget, 124_750) - 2500 < len(seen) <= budget
 
 
 def test_a_small_budget_goes_to_distinct_signals_not_to_the_proxies_of_one():
@@ -100,8 +100,27 @@ def test_a_small_budget_goes_to_distinct_signals_not_to_the_proxies_of_one():
     calls = random.binomial(2, 0.3, (1600, 500))
     calls[:, :30] = np.where(random.random((1600, 30)) < 0.9, calls[:, [0]], calls[:, :30])
     trait = random.random(1600) < 0.1 + 0.25 * calls[:, 0] + 0.35 * ((calls[:, 100] > 0) & (calls[:, 400] == 1))
-    gains = searched(eb.Study.from_arrays(calls, trait.astype(int)), pairs=5 * 500).gains()
+    gains = searched(eb.Study.from_arrays(calls, trait.astype(int)), pairs=8000).gains()
     assert max((members for members in gains if len(members) == 2), key=gains.get) == (100, 400)
+
+
+def test_a_small_budget_reaches_a_pair_whose_members_both_have_a_middling_rank():
+    random = np.random.default_rng(0)
+    calls = random.binomial(2, 0.5, (1600, 3000))
+    risk = 0.3 + 0.3 * (calls[:, [70, 2500]].sum(axis=1) % 2) + 0.04 * calls[:, [70, 2500]].sum(axis=1)
+    found = searched(eb.Study.from_arrays(calls, (random.random(1600) < risk).astype(int)), pairs=750_000)
+    assert (found.single > found.single[[70, 2500]].max()).sum() > 750_000 / 3000  # neither could meet every variant
+    assert found.gains()[70, 2500] > 0
+
+
+def test_a_variant_that_would_add_to_a_visited_one_is_proposed_even_if_the_two_alone_are_not():
+    study = parity_study(500, [7, 300])
+    with jax_settings():
+        log_odds = np.where(np.arange(500) == 7, -400.0, -5)
+        found = search.Search(Panel.of(study), log_odds)
+        assert (7, 300) not in found.gains()
+        found.extend([(7,)], 1)
+    assert found.screens[7, 300] < 0 < found.gains()[7, 300] == found.gains()[300,]
 
 
 def test_a_pair_is_found_across_pieces_of_a_panel_with_narrow_blocks(monkeypatch):
