@@ -34,6 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
         options.command = shlex.join(["epibeam", *(sys.argv[1:] if arguments is None else arguments)])
         options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; Python would flush again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except InputError as error:
         print(f"epibeam: error: {error}", file=sys.stderr)
         return 2

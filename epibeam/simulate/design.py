@@ -1,11 +1,11 @@
 """A study's design, and retrospective sampling from it."""
 
-import os
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
+from epibeam import memory
 from epibeam.data import bits
 from epibeam.data.cohort import MAX_STRATA
 from epibeam.data.study import Study
@@ -17,6 +17,7 @@ from epibeam.simulate.settings import MAX_PEOPLE, reals, settle, whole
 from epibeam.simulate.truth import Truth
 from epibeam.simulate.unlinked import Unlinked
 
+SITE = 600  # bytes for the labels of a SNP
 BATCH = 1 << 19  # causal genotypes drawn at once
 MAX_DRAWN = 2e9  # causal genotypes drawn to find the cases and controls
 
@@ -51,7 +52,8 @@ class Design:
     def draw(self, seed: int = 0) -> tuple[Study, Truth]:
         """A study with its cases first, and what was planted in it. The same seed gives the same study."""
         seed = whole("seed", seed, 0, 2**64 - 1)
-        _check_memory(self.genotypes.variants, self.cases + self.controls)
+        size = self.genotypes.variants * (SITE + (self.cases + self.controls) / 4)
+        memory.require(size + 64 * len(self.disease.maf) * (self.cases + self.controls), "this study", "simulate less")
         where, who, calls, gaps = np.random.default_rng(seed).spawn(4)
         genome: Genome = self.genotypes.genome(self.disease.maf, len(self.strata), where)
         sites = genome.layout.sites.take(np.delete(np.arange(len(genome.layout.sites.id)), genome.layout.hidden))
@@ -99,11 +101,3 @@ class Design:
             size = min(BATCH // width, 2 * size)
         strata, known = (np.concatenate(parts, axis=-1) for parts in zip(*found[0], *found[1], strict=True))
         return np.repeat(np.array([1, 0], np.int8), (self.cases, self.controls)), strata, known
-
-
-def _check_memory(n_variants: int, n_people: int) -> None:
-    need, have = n_variants * n_people / 4, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if need > have:
-        raise InputError(
-            f"{n_variants:,} variants in {n_people:,} people need {need / 1e9:,.1f} GB, and there is {have / 1e9:,.1f}"
-        )

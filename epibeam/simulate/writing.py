@@ -55,6 +55,6 @@ def write(study: Study, truth: Truth, folder: Path, name: str) -> None:
     values = {key: array.to_numpy() for key, array in study.dataset.variables.items()}
     values["trait"] = study.trait + (study.trait_kind == "binary")
     lines(bim, "{}\t{}\t0\t{}\t{}\t{}\n", "chrom", "variant", "pos", "allele", "other_allele")
-    lines(fam, "{0} {0} 0 0 0 {1}\n", "person", "trait")
+    lines(fam, "{0} {0} 0 0 2 {1}\n", "person", "trait")  # PLINK ignores the trait of a person with no sex
     if len(set(values["stratum"])) > 1:
         lines(covar, "{0}\t{0}\t{1}\n", "person", "stratum", header="FID\tIID\tstratum\n")
