@@ -9,10 +9,10 @@ from scipy.stats.contingency import odds_ratio
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
+from epibeam.scans.regression import DAMPING, logistic
 from epibeam.significance.counting import calls_of, checked_set, count_table
 
 MAX_SNPS = 6
-NEWTON_STEPS = 100
 
 
 def penetrance_table(
@@ -82,7 +82,7 @@ def genotype_effects(
 
     effect, se = np.full((2, len(people)), np.nan)
     effect[people.any(axis=1)] = np.where(people[:, 1], np.inf, -np.inf)[people.any(axis=1)]
-    effect[mixed], se[mixed] = (values[: len(mixed)] for values in _logistic(design, study.trait[used]))
+    effect[mixed], se[mixed] = (values[: len(mixed)] for values in _coefficients(design, study.trait[used]))
     is_base = np.arange(len(people)) == base
     with np.errstate(over="ignore"):
         ratios = np.where(is_base, 1, np.exp([effect, effect - z * se, effect + z * se]))
@@ -91,21 +91,15 @@ def genotype_effects(
     return _frame(study, snps, counts, columns | {"baseline": is_base})
 
 
-def _logistic(design: np.ndarray, cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _coefficients(design: np.ndarray, cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients and standard errors. One that is confounded is NaN, and one that diverges is ±inf."""
     _, sizes, rows = np.linalg.svd(design, full_matrices=False)
     rows = rows[sizes > sizes[0] * 1e-10]
-    columns, signs = design @ rows.T, 2.0 * cases - 1
-    beta, loss = np.zeros(len(rows)), len(cases) * np.log(2)
-    for _ in range(NEWTON_STEPS):
-        miss = expit(-signs * (columns @ beta))
-        covariance = np.linalg.inv(columns.T * (miss * (1 - miss)) @ columns + 1e-12 * np.eye(len(rows)))
-        step = covariance @ (columns.T @ (signs * miss))
-        while (after := np.logaddexp(0, -signs * (columns @ (beta + step))).sum()) > loss + 1e-9:
-            step /= 2
-        beta, gain, loss = beta + step, loss - after, after
-        if gain < 1e-8:
-            break
+    columns, counts = design @ rows.T, np.eye(2)[cases]
+    beta = logistic(columns[None], counts[None], np.zeros((1, 0, 1)))[1][0, :, 0]
+    risk, health = expit(columns @ beta), expit(-columns @ beta)
+    covariance = np.linalg.inv(columns.T * (risk * health) @ columns + DAMPING * np.eye(len(rows)))
+    step = covariance @ (columns.T @ np.where(cases, health, -risk))
     effect, se = beta @ rows, np.sqrt((rows * (covariance @ rows)).sum(axis=0))
     # Along a direction that separates the classes, Newton's steps never shrink.
     diverging, confounded = abs(step @ rows) > 1e-3, (rows**2).sum(axis=0) < 1 - 1e-8
