@@ -12,10 +12,10 @@ from epibeam.diagnostics.export import InferenceData
 from epibeam.errors import InputError
 from epibeam.fitting import Fit, check_options
 from epibeam.graphs.priors import PartitionPrior
-from epibeam.inference.nuts import GraphAndNuts, Hyperpriors
+from epibeam.inference.nuts import Data, GraphAndNuts, Hyperpriors
 from epibeam.models.model import Model
 from epibeam.models.published import beam3
-from epibeam.runtime import jax_settings
+from epibeam.runtime import jax_settings, on_all_cores
 
 TUNING = 300  # iterations in which NUTS adapts
 
@@ -67,14 +67,18 @@ def fit_hierarchical(
     """`fit` with priors on the priors, for a fixed number of draws. The arguments are those of `GraphKernel`."""
     check_options(draws=draws)
     kernel = GraphKernel(study, model, log_odds=log_odds, partition=partition, chains=chains, seed=seed)
+
+    @jax.jit  # or MCMC would trace and compile again for each chain
+    def chain(job: tuple[jax.Array, Data]) -> dict[str, jax.Array]:
+        mcmc = MCMC(kernel, num_warmup=TUNING, num_samples=draws, progress_bar=False, jit_model_args=True)
+        mcmc.run(jax.random.key(job[0]), job[1])
+        return mcmc.get_samples()
+
     with jax_settings():
         while True:
             with kernel.fit.phase("sampling"):
-                mcmc = MCMC(kernel, num_warmup=TUNING, num_samples=draws, progress_bar=False, jit_model_args=True)
-                runs = []
-                for key in kernel.chains.random.integers(1 << 32, size=chains):
-                    mcmc.run(jax.random.key(key), kernel.data())
-                    runs.append(jax.device_get(mcmc.get_samples()))
+                jobs = [(key, kernel.data()) for key in kernel.chains.random.integers(1 << 32, size=chains)]
+                runs = on_all_cores(chain.lower(jobs[0]).compile(), jobs)
                 kept, sites = kernel.draws({name: np.stack([run[name] for run in runs]) for name in runs[0]})
             if kept is not None:
                 return kernel.fit.results(kernel.fit.judged(kept, sites), draws)

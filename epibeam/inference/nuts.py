@@ -46,6 +46,9 @@ class Hyperpriors(NamedTuple):
             log_odds, partition = numpyro.handlers.substitute(seeded, substitute_fn=init_to_median)()
         if taken := [name for name in sites if name in RESERVED or name.startswith("_")]:
             raise InputError(f"the NumPyro model's site {taken[0]!r} needs another name; results use that one")
+        for name, site in sites.items():
+            if site["type"] == "sample" and not np.isfinite(site["fn"].log_prob(site["value"])).all():
+                raise InputError(f"the NumPyro model's site {name!r} has no finite density at the priors' medians")
         if self.log_odds:
             n = study.n_variants
             if log_odds is None or np.shape(log_odds) not in ((), (n,)) or not np.isfinite(log_odds).all():

@@ -44,6 +44,7 @@ def test_the_coefficient_and_the_variants_match_enumeration_over_a_grid():
         (lambda: None, "must return finite log odds"),
         (lambda: jnp.zeros(3), "one for each of 5"),
         (lambda: numpyro.sample("size", Normal()), "'size' needs another name"),
+        (lambda: numpyro.factor("never", -jnp.inf) or numpyro.sample("a", Normal()), "no finite density"),
     ],
 )
 def test_a_numpyro_model_that_cannot_be_used_is_refused(model, message):
