@@ -10,7 +10,6 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from mosaic import mosaic_study
 
 import epibeam as eb
 from epibeam.graphs.graph import Graph
@@ -47,10 +46,11 @@ def null_sum(options):
 def unseen(options):
     print("seed  CPU s  converged  found of 10  stray pip  gap between seeds")
     for seed in range(options.repeats):
-        study, causal = mosaic_study(options.input, seed)
-        other = eb.fit(study, seed=1)
+        study, truth = eb.simulate.paper_design("beam3", panel=options.input).draw(seed)
+        causal = study.index(truth.causal["id"])
+        other = eb.fit(study, eb.models.beam3(), seed=1)
         start = time.process_time()
-        idata = eb.fit(study)
+        idata = eb.fit(study, eb.models.beam3())
         seconds, table = time.process_time() - start, eb.variant_table(idata)
         chrom, pos, pip = (table[name].to_numpy() for name in ("chrom", "pos", "pip"))
         near = (chrom == chrom[causal, None]) & (abs(pos - pos[causal, None]) <= 50_000)

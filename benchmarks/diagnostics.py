@@ -1,18 +1,15 @@
-"""How well the diagnosis and the credible sets do their jobs, and what the report costs.
+"""How well the diagnosis and the credible sets do their jobs.
 
 python benchmarks/diagnostics.py early                 chains that start in different modes and stop early
 python benchmarks/diagnostics.py hidden                one chain starts in a mode that the others cannot find
 python benchmarks/diagnostics.py converged [DRAWS]     false alarms
 python benchmarks/diagnostics.py coverage [PHASED_VCF] credible sets that hold a causal SNP
-python benchmarks/diagnostics.py report STUDY          CPU seconds for report.html
 """
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
-from mosaic import mosaic_study
 
 import epibeam as eb
 from epibeam.diagnostics.diagnosis import diagnose
@@ -53,44 +50,32 @@ def hidden(seed, _):
 def converged(seed, draws):
     """A run that stops when it has converged passes most checks by construction; one of a fixed length does not."""
     study, _ = eb.simulate.planted_study(variants=120, people=1000, seed=seed)
-    idata = eb.fit(study, draws=draws and int(draws), seed=seed)
+    idata = eb.fit(study, eb.models.beam3(), draws=draws and int(draws), seed=seed)
     return [{"draws": draws or "until converged", "flagged": not diagnose(idata).converged}]
 
 
 def coverage(seed, path):
     """Every locus with a `pip` of 0.5 or more counts, so a false locus is a miss."""
     if path:
-        study, causal = mosaic_study(path, seed)
-        causal = set(study.variants[causal])
+        study, truth = eb.simulate.paper_design("beam3", panel=path).draw(seed)
+        causal = set(truth.causal["id"])
     else:
         study, truth = eb.simulate.planted_study(variants=120, people=500, seed=seed)
         causal = {variant for members in truth for variant in members}
-    idata = eb.fit(study, seed=seed)
+    idata = eb.fit(study, eb.models.beam3(), seed=seed)
     loci, passed = eb.locus_table(idata), diagnose(idata).converged
     sets = [set(snps.split(",")) for snps in loci["snps"][loci["pip"] >= 0.5]]
     return [{"passed": passed, "holds a causal SNP": bool(snps & causal), "set size": len(snps)} for snps in sets]
 
 
-def report(_, path):
-    study = eb.read(path)
-    idata, rows = eb.fit(study), []
-    for call in ("first, with imports", "again"):
-        start = time.process_time()
-        from epibeam.report import render
-
-        page = render(idata, study)
-        rows.append({"call": call, "CPU s": time.process_time() - start, "kB": len(page) / 1000})
-    return rows
-
-
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (early, hidden, converged, coverage, report)}
+    checks = {check.__name__: check for check in (early, hidden, converged, coverage)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("check", choices=checks)
     parser.add_argument("input", nargs="?")
     parser.add_argument("--repeats", type=int, default=40)
     options = parser.parse_args()
-    seeds = range(1 if options.check == "report" else options.repeats)
+    seeds = range(options.repeats)
     table = pd.DataFrame([row for seed in seeds for row in checks[options.check](seed, options.input)])
     groups = table.groupby(table.columns[0], sort=False)
     print(groups.mean().assign(count=groups.size()).round(3).to_string())

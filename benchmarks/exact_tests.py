@@ -4,20 +4,15 @@ python benchmarks/exact_tests.py level [--runs 10000] [--only 0.25]   rejections
 python benchmarks/exact_tests.py selection [--runs 1000]              family-wise error of the two-stage procedure
 python benchmarks/exact_tests.py tail [--runs 400]                    the sampler against enumeration
 python benchmarks/exact_tests.py walk [--runs 200]                    the paper's walk against enumeration
-python benchmarks/exact_tests.py speed --study PREFIX                 beside PLINK's scan of all pairs
 """
 
 import argparse
-import sys
-import tempfile
 import time
 from math import comb
-from statistics import median
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
-from speed import process
 
 import epibeam as eb
 from epibeam import significance
@@ -148,41 +143,14 @@ def compare(rows, edges):
     print(summary.to_string(float_format="{:.3g}".format))
 
 
-def speed(options):
-    random = np.random.default_rng(options.seed)
-
-    def in_python(maf):
-        study = eb.Study.from_arrays(random.binomial(2, maf, (800, 10_000)), np.arange(800) % 2)
-        cpu, wall = time.process_time(), time.perf_counter()
-        assert len(significance.two_stage(study)) == 45
-        return time.process_time() - cpu, time.perf_counter() - wall
-
-    rows = {"Python, first call": [in_python(0.25)]}
-    rows |= {
-        f"Python, 800 people, MAF {maf}": [in_python(maf) for _ in range(3)] for maf in (0.05, 0.1, 0.25, 0.4, 0.5)
-    }
-    with tempfile.TemporaryDirectory() as scratch:
-        boost = ["--bfile", options.study, "--fast-epistasis", "boost", "--threads", "1", "--out", f"{scratch}/y"]
-        yardstick = process([options.plink, *boost])
-        command = [sys.executable, "-m", "epibeam", "test", options.study, "--out", scratch]
-        runs = [process(command, XDG_CACHE_HOME=f"{scratch}/cache") for _ in range(4)]
-        rows |= {"PLINK, every pair (Y)": [yardstick], "command, cold cache": runs[:1], "command, warm cache": runs[1:]}
-    print(f"{'':32} {'CPU s':>6} {'in Y':>6} {'wall s':>7}")
-    for name, runs in rows.items():
-        cpu, wall, *_ = map(median, zip(*runs, strict=True))
-        print(f"{name:32} {cpu:6.2f} {cpu / yardstick[0]:6.2f} {wall:7.2f}")
-
-
 def main():
-    checks = {level: 10_000, selection: 1000, tail: 400, walk: 200, speed: 0}
+    checks = {level: 10_000, selection: 1000, tail: 400, walk: 200}
     names = {check.__name__: check for check in checks}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("check", choices=names)
     parser.add_argument("--runs", type=int)
     parser.add_argument("--only", default="", help="run the cases with this in their name")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--study")
-    parser.add_argument("--plink", default="plink1.9")
     options = parser.parse_args()
     options.runs = options.runs or checks[names[options.check]]
     names[options.check](options)

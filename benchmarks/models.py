@@ -1,84 +1,26 @@
 """The published models and users' own parts, beside each other.
 
-python benchmarks/models.py commands STUDY   whole-process CPU time of beam1, beam2 and epimode, in Y; run it twice
-python benchmarks/models.py parts STUDY      a user's prior, score and network, against beam3
 python benchmarks/models.py permuted STUDY   the strongest locus of each model with the trait permuted
 python benchmarks/models.py modules N        recovery of two modules with their LD sets, in N simulated studies
 python benchmarks/models.py annotations N    coverage and power of a NumPyro prior, in N simulated studies; add "mild"
-python benchmarks/models.py permutations N   time and level of the permutation test, in N null studies
+python benchmarks/models.py permutations N   the level of the permutation test, in N null studies
 python benchmarks/models.py blocks STUDY     beam2's boundaries against the published ones in blocks.tsv beside it
 """
 
-import json
-import runpy
 import sys
-import tempfile
-import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import jax
-import networkx as nx
 import numpy as np
 import numpyro
 import pandas as pd
 from numpyro.distributions import Normal
 from scipy.special import expit
-from speed import process, yardstick
 
 import epibeam as eb
 
 OTHERS = ("beam1", "beam2", "epimode")
-
-
-def commands(prefix):
-    with tempfile.TemporaryDirectory() as scratch:
-        unlinked = eb.simulate.module_study()[0]
-        write_bed(unlinked, Path(scratch, "unlinked.bed"))
-        y = yardstick(prefix, scratch)[0]
-        print(f"Y = {y:.1f} s")
-        for model in OTHERS:
-            for study in (f"{scratch}/unlinked", prefix):
-                cpu, _, memory = process(
-                    [sys.executable, "-m", "epibeam", "fit", study, "--model", model, "--out", scratch]
-                )
-                converged = json.loads(Path(scratch, "run.json").read_text())["converged"]
-                print(
-                    f"{model:8} {Path(study).name:10} {cpu:5.1f} s {cpu / y:5.2f} Y {memory:4.1f} GB {converged=}",
-                    flush=True,
-                )
-
-
-def write_bed(study, path):
-    from bed_reader import to_bed
-
-    labels = {"sid": study.variants, "chromosome": study.dataset["chrom"], "bp_position": study.dataset["pos"]}
-    to_bed(
-        path, study.genotypes().to_numpy(), {k: np.asarray(v) for k, v in labels.items()} | {"pheno": study.trait + 1}
-    )
-
-
-def parts(prefix):
-    study, beam3, examples = eb.read(prefix), eb.models.beam3(), Path(__file__).parents[1] / "examples"
-    random = np.random.default_rng(0)
-    network = nx.Graph(random.choice(study.variants, (20_000, 2)).tolist())
-    nx.set_edge_attributes(network, 5.0, "weight")
-    models = {
-        "beam3": beam3,
-        "a partition prior": runpy.run_path(str(examples / "new_prior.py"))["model"],
-        "a score": runpy.run_path(str(examples / "new_score.py"))["model"],
-        "a network": replace(beam3, structure=eb.graphs.CliqueForest(edges=eb.priors.Edges(weighted_by=network))),
-    }
-    for name, model in models.items():
-        seconds = [_seconds(study, model, seed) for seed in range(4)]
-        print(f"{name:18} {np.median(seconds[1:]):.1f} CPU s", flush=True)
-
-
-def _seconds(study, model, seed):
-    start = time.process_time()
-    eb.fit(study, model, seed=seed)
-    return time.process_time() - start
 
 
 def permuted(prefix):
@@ -128,7 +70,8 @@ def annotations(repeats, enrichment="strong", people=2000):
             state, sites = run(state, data)
         low, high = np.quantile(sites["beta"][200:], [0.025, 0.975])
         pip = np.bincount(np.ravel(sites["_variants"][200:]) + 1, minlength=n + 1)[1:] / 600
-        found = pip > 0.5, eb.variant_table(eb.fit(study, chains=1, draws=300))["pip"].to_numpy() > 0.5
+        flat = eb.variant_table(eb.fit(study, eb.models.beam3(), chains=1, draws=300))
+        found = pip > 0.5, flat["pip"].to_numpy() > 0.5
         rows.append((low < truth < high, causal.sum(), *((f & c).sum() for c in (causal, ~causal) for f in found)))
         print(seed + 1, np.mean(rows, axis=0).round(2), end="\r", file=sys.stderr)
     names = ["covered", "causal", "found", "found by the flat prior", "false", "false by the flat prior"]
@@ -144,19 +87,14 @@ def _sample(kernel, state, data):
 
 
 def permutations(repeats):
-    """The time for one permutation at 1,000 SNPs, and the level of the test on smaller studies with no signal."""
-    study, model = eb.simulate.module_study()[0], eb.models.beam3()
-    idata, start = eb.fit(study, model), time.process_time()
-    eb.permutation_test(idata, study, model, permutations=100)
-    print(f"{(time.process_time() - start) / 100:.3f} CPU s for each permutation", flush=True)
+    """The level of the test, on small studies with no signal."""
     smallest, model = [], eb.models.beam3(prior=0.05)
     for seed in range(int(repeats)):
         random = np.random.default_rng(seed)
         study = eb.Study.from_arrays(random.binomial(2, 0.3, (400, 20)), random.permutation(400) % 2)
         table = eb.permutation_test(eb.fit(study, model), study, model, permutations=9, seed=seed)
         smallest.append(table["p_adjusted"].to_numpy().min(initial=1))
-    if smallest:
-        print({level: float(np.mean(np.array(smallest) <= level)) for level in (0.1, 0.2, 0.5)})
+    print({level: float(np.mean(np.array(smallest) <= level)) for level in (0.1, 0.2, 0.5)})
 
 
 def blocks(prefix):
@@ -172,9 +110,7 @@ def blocks(prefix):
 
 
 if __name__ == "__main__":
-    checks = {
-        check.__name__: check for check in (commands, parts, permuted, modules, annotations, permutations, blocks)
-    }
+    checks = {check.__name__: check for check in (permuted, modules, annotations, permutations, blocks)}
     if len(sys.argv) < 3 or sys.argv[1] not in checks:
         raise SystemExit(__doc__)
     checks[sys.argv[1]](*sys.argv[2:])

@@ -1,59 +1,19 @@
-"""Speed and statistical checks of the scans and the B statistic.
+"""Statistical checks of the scans and the B statistic.
 
-python benchmarks/scans.py speed STUDY_PREFIX [--copies 3] [--triples 1000] [--tools plink epibeam]
 python benchmarks/scans.py top STUDY_PREFIX      the top 100 pairs beside plain logistic regressions
 python benchmarks/scans.py recall                how much of the true top a scan with covariates finds
 python benchmarks/scans.py b [--runs 2000]       how often the B statistic rejects a true null
 """
 
 import argparse
-import sys
-import tempfile
 from itertools import product
 
 import numpy as np
-from bed_reader import to_bed
 from scipy.optimize import minimize
 from scipy.special import expit, xlogy
-from speed import process
 
 import epibeam as eb
 from epibeam.scans import b_statistic, scan
-
-
-def write_bed(path, calls, trait):
-    properties = {"pheno": (trait + 1).astype(str), "chromosome": ["1"] * calls.shape[1]}
-    properties |= {"bp_position": np.arange(calls.shape[1]) + 1, "sex": np.ones(len(trait), int)}
-    to_bed(path, np.where(calls < 0, -127, calls).astype(np.int8), properties)
-
-
-def speed(options):
-    """CPU seconds of whole processes. A wider study is the study beside copies of it with the people shuffled."""
-    study, random = eb.read(options.study), np.random.default_rng(0)
-    calls = study.genotypes().to_numpy()
-    calls = np.hstack([calls, *(random.permutation(calls) for _ in range(options.copies - 1))])
-    n_pairs = calls.shape[1] * (calls.shape[1] - 1) / 2
-    with tempfile.TemporaryDirectory() as scratch:
-
-        def report(name, command, n_sets):
-            cpu, wall, memory = process(command)
-            print(f"{name:18} {cpu:6.1f} CPU s {wall:6.1f} s {n_sets / cpu / 1e6:6.1f} million/s {memory:5.2f} GB")
-
-        def ours(name, columns, order, n_sets):
-            command = [sys.executable, "-m", "epibeam", "scan", f"{scratch}/s", "--order", order, "--out", scratch]
-            write_bed(f"{scratch}/s.bed", columns[:, :100], study.trait)
-            process(command)  # fills the cache of compiled code
-            write_bed(f"{scratch}/s.bed", columns, study.trait)
-            report(name, command, n_sets)
-
-        if "plink" in options.tools:
-            write_bed(f"{scratch}/s.bed", calls, study.trait)
-            boost = ["--bfile", f"{scratch}/s", "--fast-epistasis", "boost", "--threads", "1", "--out", f"{scratch}/y"]
-            report("PLINK, pairs", ["plink1.9", *boost], n_pairs)
-        if "epibeam" in options.tools:
-            ours("epibeam, pairs", calls, "2", n_pairs)
-            if n := options.triples:
-                ours("epibeam, triples", calls[:, :n], "3", n * (n - 1) * (n - 2) / 6)
 
 
 def plain_interaction(a, b, trait):
@@ -126,11 +86,8 @@ def b(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("check", choices=("speed", "top", "recall", "b"))
+    parser.add_argument("check", choices=("top", "recall", "b"))
     parser.add_argument("study", nargs="?")
-    parser.add_argument("--copies", type=int, default=1)
-    parser.add_argument("--triples", type=int, default=0, help="also scan the triples of this many SNPs")
-    parser.add_argument("--tools", nargs="+", default=["plink", "epibeam"])
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
