@@ -68,6 +68,7 @@ for name in ("genome", "locus", "interactions", "graph", "trace", "ranks", "auto
     getattr(eb.plots, name)(idata, *[study] * (name == "locus")).figure.savefig(f"{OUT}/{name}.png")
 plt.close("all")"""
 CYVCF2 = """python -c 'import cyvcf2; [v.gt_types.astype("i1") for v in cyvcf2.VCF("STUDY.vcf.gz", gts012=True)]'"""
+SUSIE = """python -c 'import epibeam as eb; eb.power.susie(eb.read("STUDY"), 0)'"""
 
 FEATURES = [
     Feature("help", "1k", command="--help"),
@@ -83,11 +84,11 @@ FEATURES = [
     reader("ped", ".ped", "tab", f"{PLINK} --file STUDY --freq"),
     reader("raw", ".raw", "A", ""),
     reader("vcf", ".vcf.gz", "vcf-iid bgz", CYVCF2),
-    model("beam3"),
+    model("beam3", peer=SUSIE),
     model("beam1"),
     model("beam2", "1k", long="10k-unlinked 10k"),
     model("epimode", "1k", long="10k-unlinked 10k"),
-    model("glm"),
+    model("glm", peer=SUSIE),
     own("prior", "model = runpy.run_path(EXAMPLES + '/new_prior.py')['model']"),
     own("score", "model = runpy.run_path(EXAMPLES + '/new_score.py')['model']"),
     own("network", NETWORK, "", "1k 10k"),

@@ -17,7 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -73,9 +73,10 @@ class Bench:
         return {"STUDY": str(study), "DESIGN": design, "EXAMPLES": str(Path(__file__).parents[1] / "examples")}
 
     def timed(self, command, size):
-        """Another program's CPU seconds, or None if it is not installed."""
+        """Another program's CPU seconds, or None if it is not installed or fails."""
         words = arguments(command, OUT=self.scratch, **self.names(size))
-        return process(words)[0] if shutil.which(words[0]) else None
+        with suppress(SystemExit):
+            return process(words)[0] if shutil.which(words[0]) else None
 
     def row(self, feature, size):
         names, compiled = self.names(size), self.scratch / feature.name

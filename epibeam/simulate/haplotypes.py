@@ -47,6 +47,8 @@ def _read_panel(files: tuple[Path, ...], maps: tuple[Path, ...], _versions: obje
     people: list[str] = []
     chunks = []
     for path in files:
+        if path.suffix.lower() in (".bcf", ".bgz"):
+            raise InputError(f"{path}: a panel is a .vcf or .vcf.gz file, which `bcftools view` can write")
         lines = read_lines(path)
         header = next((line for _, line in lines if not line.startswith("##")), "")
         if not header.startswith("#CHROM") or not (samples := header.rstrip().split("\t")[9:]):

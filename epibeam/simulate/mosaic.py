@@ -71,7 +71,7 @@ class Mosaic:
 def _paths(name: str, values: Any) -> tuple[str, ...]:
     if not all(isinstance(value, str | os.PathLike) for value in several(values)):
         raise InputError(f"{name} must be a path or a list of paths, not {values!r}")
-    return tuple(map(os.fspath, several(values)))
+    return tuple(dict.fromkeys(map(os.fspath, several(values))))
 
 
 class _Genome:
@@ -104,6 +104,9 @@ class _Genome:
         self.edges = np.append(np.flatnonzero(breaks), len(breaks))
 
         causal = _choose(panel.maf[self.rows], region, sites.pos, homes, maf, random)
+        for wanted, found in zip(maf, panel.maf[self.rows[causal]], strict=True):
+            if abs(found / wanted - 1) > 2 * NEAR_MAF:
+                self.notes.append(f"a causal SNP has the frequency {found:.3g}, as its region has none near {wanted:g}")
         self.anchors, self.ranks = np.unique(causal, return_inverse=True)
         hidden = causal[: len(causal) * source.hidden]
         markers = np.array([self._marker(j, region, hidden) for j in causal], int)

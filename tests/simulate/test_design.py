@@ -118,6 +118,12 @@ def test_a_panel_is_used_again_independently_and_can_hide_the_causes(panel):
     assert abs(np.corrcoef(calls(study)[:, :700].T)[np.triu_indices(700, SITES + 2)]).max() < 0.13
 
 
+def test_a_frequency_that_the_panel_lacks_is_noted(panel):
+    assert (
+        "none near 0.01" in Design(Mosaic(panel[0]), Logistic("X1", maf=0.01), cases=9, controls=9).draw()[0].notes[0]
+    )
+
+
 def test_each_stratum_copies_its_own_population(panel, tmp_path):
     path, minor = panel
     (tmp_path / "people.csv").write_text("id,pop\n" + "".join(f"s{i},{'ab'[i % 2]}\n" for i in range(PEOPLE)))
