@@ -30,7 +30,8 @@ from epibeam.models.regression import BoundRegression
 from epibeam.runtime import jax_settings
 
 FIRST_DRAWS, MOST_DRAWS = 400, 4000  # for each chain, in one attempt
-SLOWER = 4
+SLOW = 60  # the ESS for each chain below which an attempt has far to go
+RETRY = 4  # the next attempt may take this many times the work
 LIMITS = {"chains": (1, 64), "draws": (LEAST_DRAWS, 1_000_000), "seed": (0, 2**63 - 1), "permutations": (1, 1_000_000)}
 LIMITS["more_draws"] = (0, LIMITS["draws"][1])
 
@@ -128,17 +129,19 @@ class Fit:
         self.bar.update(draws)
 
     def until_converged(self) -> Sample:
-        """Lengthen the run. If that is not enough, treat it as warm-up, and start one with draws further apart."""
+        """Lengthen the run. If it has far to go, treat it as warm-up, and start one with draws further apart."""
         while True:
             before, draws = self.chains.spent, self.chains.sample(FIRST_DRAWS, until_spent=1)
             while (judged := self.judged(draws, {})).faults and self.chains.spent < 1:
-                if draws.shape[1] >= MOST_DRAWS and self.chains.spent + SLOWER * (self.chains.spent - before) < 1:
+                slow = any((measures["ess"] or np.inf) < SLOW * draws.shape[0] for measures in judged.mixing.values())
+                affordable = self.chains.spent + RETRY * (self.chains.spent - before) < 1
+                if affordable and (slow or draws.shape[1] >= MOST_DRAWS):
                     break
                 draws = Draws.join([draws, self.chains.sample(draws.shape[1] // 3, until_spent=1)], axis=1)
             else:
                 return judged
             self.chains.adapt(draws)
-            self.chains.thin *= SLOWER
+            self.chains.thin *= 2 if slow else RETRY
 
     def judged(self, draws: Draws, hyperparameters: dict[str, np.ndarray]) -> Sample:
         """Loci take longer to judge, so they wait until the rest is in order."""
@@ -161,11 +164,10 @@ class Fit:
         study, n_draws = self.chains.study, kept.draws.log_posterior.size
         loci = kept.loci or find_loci(study, self.chains.panel, kept.draws)
         further = further_columns(self.chains.target, kept.draws, np.full(n_draws, 1 / n_draws), study.n_variants)
-        model, target, effects = self.chains.model, self.chains.target, None
-        if isinstance(target.whole, BoundRegression) and isinstance(model.structure, Cliques):
-            effects = Effects(study, model.structure, target.whole.design, target.capacity, self.seed).groups(
-                kept.draws, loci
-            )
+        model, target, route, effects = self.chains.model, self.chains.target, self.chains.mixture.route, None
+        if isinstance(target.whole, BoundRegression) and isinstance(model.structure, Cliques) and route:
+            design = target.whole.about(route.reference).design
+            effects = Effects(study, model.structure, design, target.capacity, self.seed).groups(kept.draws, loci)
         at_limit = float(kept.draws.at_limit.mean())
         faults = kept.faults + convergence.limit_faults(at_limit)
         moves = zip(self.chains.moves, self.chains.accepted, self.chains.tried, strict=True)

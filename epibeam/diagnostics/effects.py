@@ -1,9 +1,7 @@
 """A regression's coefficients for each draw, and its effects by genotype."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
-import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,28 +9,16 @@ import xarray as xr
 from epibeam.data import bits
 from epibeam.data.study import Study
 from epibeam.diagnostics.loci import LISTED, Loci
-from epibeam.graphs.cliques import Cliques
-from epibeam.graphs.graph import EMPTY, Graph
+from epibeam.graphs.cliques import Clique, Cliques, cliques_of
+from epibeam.graphs.graph import Graph
 from epibeam.graphs.shapes import LARGEST
 from epibeam.inference.draws import Draws
 from epibeam.models.design import Design
 from epibeam.models.regression import Coefficients, draw_coefficients, fixed_basis, fixed_terms, is_flipped
 from epibeam.runtime import padded
 
-Clique = tuple[int, ...]
-
 COLUMNS = ["snps", "alleles", "pip", "genotype", "people", "effect", "low", "high"]
 ENOUGH = 400  # draws behind an interval
-
-
-def cliques_of(graphs: Graph) -> Iterator[tuple[int, Clique, int]]:
-    """Each graph's cliques by first slot, as the graph's number, the variants in order, and the role."""
-    variants, linked = np.asarray(graphs.variants), np.asarray(graphs.links) > 0
-    first = (linked.argmax(axis=2) == np.arange(variants.shape[1])) & (variants != EMPTY)
-    rows = np.sort(np.where(linked, variants[:, None], EMPTY)[first]).tolist()
-    roles = np.diagonal(graphs.links, axis1=1, axis2=2)[first].tolist()
-    for graph, row, role in zip(np.nonzero(first)[0].tolist(), rows, roles, strict=True):
-        yield graph, tuple(v for v in row if v != EMPTY), role
 
 
 def by_clique(graphs: Graph, cell_effects: np.ndarray) -> dict[Clique, tuple[np.ndarray, np.ndarray]]:
@@ -87,12 +73,7 @@ class Effects:
 
     def _draw(self, graphs: Graph) -> tuple[Coefficients, np.ndarray]:
         """Also each graph's cliques' effects by cell, one clique after another."""
-        n, room = len(graphs.size), self.capacity
-        slots = (
-            padded(np.asarray(graphs.variants), n, room, fill=EMPTY),
-            padded(np.asarray(graphs.links), n, room, room),
-        )
-        drawn = draw_coefficients(self.design, Graph(*jax.device_get((*slots, graphs.size))), self.random)
+        n, drawn = len(graphs.size), draw_coefficients(self.design, graphs.with_room(self.capacity), self.random)
         effects: list[list[np.ndarray]] = [[np.zeros(0)] for _ in range(n)]
         columns = [int(self.design.n_fixed)] * n
         for graph, members, role in cliques_of(graphs):
@@ -121,7 +102,7 @@ class Effects:
                 members = max(rivals[key], key=lambda members: len(cliques[members][0]))
                 rows, effects = cliques[members]
                 if len(rows) < ENOUGH:
-                    again = jax.tree.map(lambda part, rows=rows: part[np.sort(np.resize(rows, ENOUGH))], graphs)
+                    again = graphs.take(np.sort(np.resize(rows, ENOUGH)))
                     effects = by_clique(again, self._draw(again)[1])[members][1]
                 tables.append(self._rows(list(members), pip[key], effects - effects[:, :1]))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)

@@ -1,6 +1,6 @@
 """Cliques with no edges, each with a shape and a scale for its effect on the trait."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -11,11 +11,13 @@ from jax import Array, lax
 
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.graphs.graph import Graph
+from epibeam.graphs.graph import EMPTY, Graph
 from epibeam.graphs.memo import SetScores
 from epibeam.graphs.priors import PartitionPrior, PitmanYor, partition_tables
 from epibeam.graphs.shapes import LARGEST, SHAPES, Shape, log_shape_priors
 from epibeam.graphs.structure import Rules, Structure, tabulated, traced
+
+Clique = tuple[int, ...]
 
 MOST_ROLES = 24
 
@@ -90,5 +92,23 @@ class CliqueRules(Rules):
     def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
         """Give i's clique another role."""
         role = (graph.links[i, i] + (u * (self.ways - 1)).astype(int)) % self.ways + 1
-        own = (graph.links[i] > 0) & (graph.slots[:, None] == graph.slots)
-        return graph._replace(links=jnp.where(own, jnp.int8(role), graph.links)), jnp.bool(True)
+        return _with_role(graph, i, role), jnp.bool(True)
+
+    def restyle(self, graph: Graph, slot: Array, u: Array) -> Graph:
+        """A clique's best shape and scale change with its size, so half of the time it draws them anew."""
+        return _with_role(graph, slot, jnp.where(u < 0.5, (2 * u * self.ways).astype(int) + 1, graph.links[slot, slot]))
+
+
+def _with_role(graph: Graph, slot: Array, role: Array) -> Graph:
+    own = (graph.links[slot] > 0) & (graph.slots[:, None] == graph.slots)
+    return graph._replace(links=jnp.where(own, jnp.int8(role), graph.links))
+
+
+def cliques_of(graphs: Graph) -> Iterator[tuple[int, Clique, int]]:
+    """Each graph's cliques by first slot, as the graph's number, the variants in order, and the role."""
+    variants, linked = np.asarray(graphs.variants), np.asarray(graphs.links) > 0
+    first = (linked.argmax(axis=2) == np.arange(variants.shape[1])) & (variants != EMPTY)
+    rows = np.sort(np.where(linked, variants[:, None], EMPTY)[first]).tolist()
+    roles = np.diagonal(graphs.links, axis1=1, axis2=2)[first].tolist()
+    for graph, row, role in zip(np.nonzero(first)[0].tolist(), rows, roles, strict=True):
+        yield graph, tuple(v for v in row if v != EMPTY), role

@@ -1,7 +1,7 @@
 """The associated variants and their links, as the fixed-size arrays that kernels work on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import networkx as nx
@@ -10,6 +10,7 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from epibeam.errors import InputError
+from epibeam.runtime import padded
 
 T = TypeVar("T")
 
@@ -37,6 +38,17 @@ class Graph(NamedTuple):
     @classmethod
     def empty(cls, capacity: int) -> "Graph":
         return cls.of([], np.zeros((0, 0)), capacity)
+
+    def take(self, index: Any) -> "Graph":
+        """On the host: index the leading axis of several graphs, or add one with None."""
+        return Graph(*(np.asarray(part)[index] for part in self))  # type: ignore[arg-type]
+
+    def with_room(self, capacity: int) -> "Graph":
+        """On the host: one graph or several, with this many slots."""
+        *lead, _ = self.variants.shape
+        variants, links = np.asarray(self.variants), np.asarray(self.links)
+        slots = padded(variants, *lead, capacity, fill=EMPTY), padded(links, *lead, capacity, capacity)
+        return Graph(*slots, self.size)  # type: ignore[arg-type]
 
     @property
     def slots(self) -> Array:

@@ -61,6 +61,10 @@ class Rules:
         """A change of links from three slots and a uniform, as likely as its reverse; and whether it is allowed."""
         return graph, jnp.bool(False)
 
+    def restyle(self, graph: Graph, slot: Array, u: Array) -> Graph:
+        """New roles for a slot and its neighbours, after one joined or left them: as likely as the reverse change."""
+        return graph
+
     def normaliser(self, capacity: int) -> Normaliser | None:
         """A function for log Σ_G' exp(null(G')). It is made once for a kernel call, so it may hold refs."""
         return None

@@ -15,6 +15,7 @@ from epibeam.data.ld import r_squared
 from epibeam.data.panel import Panel
 from epibeam.graphs.graph import EMPTY
 from epibeam.inference.draws import Draws
+from epibeam.inference.guide import Screen
 from epibeam.inference.proposal import FAMILIES, MAX_SET, PLACES, SEQUENCES, Proposal, Table
 from epibeam.inference.search import Search, Variants
 from epibeam.runtime import padded
@@ -28,11 +29,14 @@ RELATED = 30  # the χ² of LD between two families' leads at which it starts to
 RARE = 0.004  # a variant of less interest than this gets no family of its own
 BY_CHANCE = 0.15  # a variant visited once, for less of the draws than this, may be any of thousands
 HINTED = 6  # the weight of all hits together, where a set that is always drawn has 1
+SCREENED = 1.5  # the same, once draws have informed a score's own screen
+STRAYS = 0.3  # the affinity of rare families under such a score, for which a product of rare alleles costs little
 EXTENSIONS = 32  # sets screened against every variant in a round
 
 
-def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin) -> Proposal:
+def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: Screen | None = None) -> Proposal:
     """The proposal from the search alone, or also from draws, whose sets the search then looks around."""
+    search.single = screen.log_odds if screen else search.single
     n_variants = len(search.single)
     included = draws.indicators(n_variants) if draws else sparse.csc_array((1, n_variants))
     pip, seen = included.mean(axis=0), _neighbourhoods(draws) if draws else {}
@@ -41,7 +45,8 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin) -> Propos
     search.extend(parts, EXTENSIONS)
     gains = search.gains()
 
-    trust = 0.05 if draws else 1.0  # hits matter less once chains have shown which of them hold up
+    # Hits matter less, the longer the chains have had to show which of them hold up.
+    trust = min(0.05, 16 / included.shape[0]) if draws else 1.0
     visits = (included[1:] > included[:-1]).sum(axis=0)
     interest = np.where((visits > 1) | (pip > BY_CHANCE), pip, 0)
     for members, gain in gains.items():
@@ -54,15 +59,16 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin) -> Propos
     hint, hinted = _by_family(gains, family)
     echo = (related[:, occupancy > 0.5].any(axis=1) & (occupancy < 0.5)).tolist()  # LD with a signal explains its hits
     hinted = {fs: weight * (0.02 if any(echo[f] for f in fs) else 0.5) for fs, weight in hinted.items()}
-    scale = min(1, HINTED / (1 + sum(hinted.values())))
+    scale = min(1, (SCREENED if screen and draws else HINTED) / (1 + sum(hinted.values())))
     hinted = {families: scale * weight for families, weight in hinted.items()}
-    hint[family == 0] = np.exp(np.minimum(search.single[family == 0], np.log(RARE)))
+    hint[family == 0] = np.exp(np.minimum(search.single[family == 0], np.log(BY_CHANCE if screen and draws else RARE)))
     shares = np.where(family == 0, [[0.1], [0.45], [0.45]], [[0.55], [0.35], [0.1]])
     within = (shares * [_normalised(weights, family) for weights in (pip, hint, closeness)]).sum(axis=0)
     learned: Weights = defaultdict(float)
     for members, frequency in seen.items():
         learned[tuple(sorted(family[list(members)].tolist()))] += frequency
 
+    stray = np.append(True, occupancy[1:] < 0.5) & bool(screen)
     unrest = np.clip(4 * (1 - occupancy), 0.1, 1)  # a family that is always present needs few deaths
     unrest[0] = 1
     order, rows = np.argsort(family, kind="stable"), len(panel.packed)
@@ -77,8 +83,11 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin) -> Propos
         "codes": codes,
         "sequences": sequences,
         "opening": np.diff(np.asarray(sequences.cumulative)[np.asarray(sequences.starts)]),
-        "affinity": _affinity([*hinted.items(), *learned.items()], related, occupancy),
+        "affinity": _affinity([*hinted.items(), *learned.items()], related, occupancy)
+        + STRAYS * np.outer(stray, stray),
         "unrest": unrest,
+        "host": padded(family[screen.host] if screen else family[:0], rows).astype(np.uint8),
+        "pull": padded(screen.pull if screen else family[:0], rows).astype(np.float32),
     }
     return Proposal(**jax.device_put(tables))
 

@@ -12,10 +12,12 @@ from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph, State
 from epibeam.inference.adapt import Kin, adapt
 from epibeam.inference.draws import Draws
-from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_weights
+from epibeam.inference.guide import guide
+from epibeam.inference.kernel import VERDICTS, Mixture, Run, advance, most_draws, move_weights
 from epibeam.inference.partners import Partners, find_partners
 from epibeam.inference.proposal import MAX_SET
 from epibeam.inference.search import Search
+from epibeam.inference.trips import FIRST_LENGTH, next_length
 from epibeam.jobs import Workers
 from epibeam.models.model import Model
 from epibeam.models.posterior import Target
@@ -57,7 +59,9 @@ class Chains:
         self.partners: Partners | None
         self.partners, linked = (None, 0) if cores is None else find_partners(study, len(cores))
         ld_weight = 0.0 if cores is None else np.clip(linked / 40, 1, 3)
-        self.moves, weights = zip(*move_weights(self.target, ld_weight), strict=True)
+        moves, weights = zip(*move_weights(self.target, ld_weight), strict=True)
+        self.moves, self.trip = (*moves, *VERDICTS), FIRST_LENGTH
+        self.tried, self.accepted = np.zeros((2, len(self.moves)), int)
         self.shares = np.array(weights) / sum(weights)
         self.least_thin = int(LEAST_THIN * sum(weights)) + linked // 8
         self.progress, self.thin, self.spent = progress, self.least_thin, 0.0
@@ -80,15 +84,12 @@ class Chains:
 
     def adapt(self, draws: Draws | None) -> None:
         """Fit the proposal to these draws, which must then be discarded."""
-        if self.target.whole is not None:
-            graph = self.states[self.random.integers(len(self.states))].graph
-            graph = graph if draws else Graph.empty(self.target.capacity)
-            log_odds = np.asarray(self.target.log_odds)[: self.study.n_variants]
-            self.search.single = log_odds + self.target.whole.screen(self.study, graph)
-        self.mixture = Mixture(
-            jax.device_put(self.shares), adapt(self.panel, self.search, draws, self.kin), self.partners
-        )
-        self.tried, self.accepted = np.zeros((2, len(self.moves)), int)
+        if self.tried[-1]:
+            self.trip = next_length(self.trip, 1 - self.accepted[-1] / self.tried[-1], self.thin)
+        screen, route = guide(self.study, self.target, draws, self.trip)
+        proposal = adapt(self.panel, self.search, draws, self.kin, screen)
+        self.mixture = Mixture(jax.device_put(self.shares), proposal, self.partners, route)
+        self.tried[:] = self.accepted[:] = 0
 
     def sample(self, n_draws: int, *, until_spent: float = np.inf) -> Draws:
         """The next draws of every chain, `thin` steps apart; fewer if `spent` reaches `until_spent` first."""
@@ -136,11 +137,9 @@ class Chains:
                 f"the posterior holds more than {MAX_CAPACITY - MAX_SET} variants at once, which is the limit: "
                 "lower the prior, or give the strata"
             )
+        del self.target  # it may hold a copy of the genotypes
         self.target = self.model.bind(self.study, capacity, self.panel)
-        self.states = [
-            State(Graph.of(graph.variants, graph.links, capacity)._replace(size=graph.size), cores)
-            for graph, cores in self.states
-        ]
+        self.states = [State(graph.with_room(capacity), cores) for graph, cores in self.states]
 
     def _dispersed_start(self) -> Graph:
         """A few unlinked variants: some with marginal signal, and some from anywhere."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from epibeam.graphs.graph import Graph
+from epibeam.graphs.graph import EMPTY, Graph
 from epibeam.graphs.structure import Rules
 from epibeam.inference.proposal import FAMILIES, MAX_SET, Members, Proposal
 
@@ -80,6 +80,10 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
         lambda: jnp.float64(1),
         lambda: selection_chance(new.graph, entering, leaving) / selection_chance(graph, leaving, entering),
     )
+    if type(rules).restyle is not Rules.restyle:
+        new = lax.cond(
+            (kind <= DEATH) | relink, _restyled, lambda new, *_: new, new, graph, rules, u, leaving, entering
+        )
     return Proposed(new.graph, new.ratio * selection)
 
 
@@ -119,6 +123,21 @@ def draw_index(weights: Array, u: Array) -> Array:
 
     start = (jnp.int64(0), u * weights.sum())
     return lax.while_loop(before, lambda at: (at[0] + 1, at[1] - weights[at[0]]), start)[0]
+
+
+def _restyled(new: Proposed, old: Graph, rules: Rules, u: Array, leaving: Members, entering: Members) -> Proposed:
+    """If one variant moved, restyle those that it left and those that it joined."""
+    variant = jnp.where(leaving.size > 0, leaving.variants[0], entering.variants[0])
+
+    def beside(graph: Graph) -> Array:
+        near = neighbours_of(graph, graph.slot_of(variant)) & graph.holds(variant)
+        return jnp.where(near & (jnp.maximum(leaving.size, entering.size) == 1), graph.variants, EMPTY).max()
+
+    graph, left, joined = new.graph, beside(old), beside(new.graph)
+    for other, noise in ((left, u[2, -2]), (joined, u[3, -2])):
+        change = (other != EMPTY) & (left != joined)
+        graph = lax.cond(change, rules.restyle, lambda graph, *_: graph, graph, graph.slot_of(other), noise)
+    return Proposed(graph, new.ratio)
 
 
 def _trade_lone(u: Array, middle: Proposed, rules: Rules, leaving: Members, entering: Members) -> Proposed:

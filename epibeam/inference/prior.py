@@ -35,7 +35,7 @@ def prior_draws(study: Study, model: Model, n_draws: int, seed: int) -> Draws:
     while chains.target.capacity < max(map(len, sets)) + MAX_SET:
         chains.grow()
     chains.target = chains.target._replace(across_sets=jnp.bool(False))
-    shares = chains.shares * np.isin(chains.moves, ("relink", "exchange", "rewire"))
+    shares = chains.shares * np.isin(chains.moves[: len(chains.shares)], ("relink", "exchange", "rewire"))
     chains.mixture = chains.mixture._replace(shares=jax.device_put(shares))
     parts = []
     for variants in sets:

@@ -63,6 +63,8 @@ class Proposal(NamedTuple):
     opening: Array  # (family,): the sum of that row
     affinity: Array  # (family, family): how likely their variants are to be linked
     unrest: Array  # (family,): how much its variants need to be offered a death
+    host: Array  # (variant,): the family that a screen would have it join
+    pull: Array  # (variant,): how strongly
 
     def openings(self, graph: Graph) -> Array:
         """(family,): a weight for starting a set there, which is low where the graph has a member already."""
@@ -109,7 +111,8 @@ class Proposal(NamedTuple):
         def weigh(slot: Array, weights: Array) -> Array:
             other = graph.variants[slot]
             nearby = jnp.abs(other - variant) <= NEARBY
-            return weights.at[slot].set(row[self.family[other]] + 0.5 * nearby + 0.25 / graph.size)
+            pull = self.pull[variant] * (self.family[other] == self.host[variant])
+            return weights.at[slot].set(row[self.family[other]] + pull + 0.5 * nearby + 0.25 / graph.size)
 
         return lax.fori_loop(0, graph.size, weigh, jnp.zeros(len(graph.variants)))
 

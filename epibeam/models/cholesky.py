@@ -8,51 +8,53 @@ from jax import Array, lax
 
 from epibeam.runtime import repeat
 
-RUN = 8  # entries of a row that are multiplied side by side
+RUN = 16  # entries of a row that are worked on side by side
 
 
 class Cholesky:
-    """A = L Lᵀ for the leading n rows and columns. `solution` is solved for in place. Indices are uint32."""
+    """A = UᵀU for the leading n rows and columns. A's upper triangle goes in `upper`. Indices are uint32.
+
+    Both `upper` and `solution` are solved for in place.
+    """
 
     def __init__(self, most: int) -> None:
-        self.lower, self.solution = jax.new_ref(jnp.zeros((most, most))), jax.new_ref(jnp.zeros(most))
+        self.upper, self.solution = jax.new_ref(jnp.zeros((most, most + RUN))), jax.new_ref(jnp.zeros(most))
 
-    def factor(self, n: Array, entry: Callable[[Array, Array], Array]) -> Array:
-        """Factor the matrix with these entries, and give half its log determinant."""
+    def factor(self, n: Array) -> Array:
+        """Gives half the log determinant."""
 
         def row(i: Array, half_log_det: Array) -> Array:
-            def fill(j: Array) -> None:
-                whole = j // RUN
+            def run(r: Array, pivot: Array) -> Array:
+                def take(k: Array, rest: Array) -> Array:
+                    return rest - self.upper[k, i] * self.upper[k, columns]
 
-                def run(r: Array, sums: Array) -> Array:
-                    return sums + self.lower[i, jax.ds(r * RUN, RUN)] * self.lower[j, jax.ds(r * RUN, RUN)]
+                columns = jax.ds(i + r * RUN, RUN)
+                rest = lax.fori_loop(jnp.uint32(0), i, take, self.upper[i, columns])
+                pivot = jnp.where(r == 0, jnp.sqrt(rest[0]), pivot)
+                self.upper[i, columns] = jnp.where(i + r * RUN + jnp.arange(RUN) < n, rest * (1 / pivot), 0)
+                return pivot
 
-                rest = entry(i, j) - lax.fori_loop(jnp.uint32(0), whole, run, jnp.zeros(RUN)).sum()
-                rest -= _sum(whole * RUN, j, lambda k: self.lower[i, k] * self.lower[j, k])
-                self.lower[i, j] = jnp.where(i == j, jnp.sqrt(rest), rest / self.lower[j, j])
-
-            repeat(jnp.uint32(0), i + 1, fill)
-            return half_log_det + jnp.log(self.lower[i, i])
+            return half_log_det + jnp.log(lax.fori_loop(jnp.uint32(0), (n - i + RUN - 1) // RUN, run, jnp.float64(1)))
 
         return lax.fori_loop(jnp.uint32(0), n, row, jnp.float64(0))
 
     def forward(self, n: Array, vector: Callable[[Array], Array]) -> Array:
-        """Set the solution to L⁻¹ v, and give its squared length."""
+        """Set the solution to U⁻ᵀ v, and give its squared length."""
 
         def fill(i: Array, length: Array) -> Array:
-            rest = vector(i) - _sum(0, i, lambda k: self.lower[i, k] * self.solution[k])
-            self.solution[i] = rest / self.lower[i, i]
+            rest = vector(i) - _sum(0, i, lambda k: self.upper[k, i] * self.solution[k])
+            self.solution[i] = rest / self.upper[i, i]
             return length + self.solution[i] ** 2
 
         return lax.fori_loop(jnp.uint32(0), n, fill, jnp.float64(0))
 
     def backward(self, n: Array) -> None:
-        """Multiply the solution by L⁻ᵀ."""
+        """Multiply the solution by U⁻¹."""
 
         def fill(back: Array) -> None:
             i = n - 1 - back
-            rest = self.solution[i] - _sum(i + 1, n, lambda k: self.lower[k, i] * self.solution[k])
-            self.solution[i] = rest / self.lower[i, i]
+            rest = self.solution[i] - _sum(i + 1, n, lambda k: self.upper[i, k] * self.solution[k])
+            self.solution[i] = rest / self.upper[i, i]
 
         repeat(jnp.uint32(0), n, fill)
 

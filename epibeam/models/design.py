@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 PEOPLE = 256  # in a block
 TURNS = 4  # sums for each cell, which people take in turn, so that one addition need not wait for the last
+SPARSE = 4  # entries in the index of cliques for each row of the pool
 LANES = 16  # XLA hands a longer reduction to its runtime
 
 
@@ -26,6 +27,8 @@ class Design(NamedTuple):
     calls: Array  # (variant, block, 2, 8) uint32, counting the minor allele
     trait: Array  # (block, person)
     present: Array
+    weights: Array  # (block, person): with `response`, the likelihood's quadratic about a typical fit
+    response: Array
     fixed: Array  # (column, block, person): the intercept, covariates and strata
     n_blocks: Array
     n_fixed: Array
@@ -41,8 +44,16 @@ class Design(NamedTuple):
         return len(self.fixed) + CELLS + 2 * capacity
 
 
+class Reference(NamedTuple):
+    """By block and person, the means over some graphs' fits."""
+
+    weights: Array
+    response: Array  # the residual, plus the weight times the linear predictor
+    residuals: Array
+
+
 class Columns:
-    """A pool of centred columns, which keeps those of the last accepted graph. It lasts for one kernel call.
+    """A pool of centred columns, which fills up and then starts again. It lasts for one kernel call.
 
     `rows` lists a graph's columns in the pool: the fixed ones, then each clique's, by its first slot. A wide table's
     columns are never built. Its first row holds each person's cell, and sums within cells serve them all at once.
@@ -50,81 +61,59 @@ class Columns:
 
     def __init__(self, design: Design, capacity: int) -> None:
         self.design, self.most = design, design.most_columns(capacity)
-        pool = 2 * self.most
-        self.values = jax.new_ref(jnp.zeros((pool, *design.trait.shape)))
+        self.pool = pool = 2 * self.most
+        self.values = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.float32))
         self.cells = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.uint8))
         self.vector = jax.new_ref(jnp.zeros(design.trait.shape))  # what `dots` and `sum_cells` read
         self.bins = jax.new_ref(jnp.zeros((CELLS + 1, TURNS)))
         self.rows = jax.new_ref(jnp.arange(self.most, dtype=jnp.uint32))
-        self.keys = jax.new_ref(jnp.zeros(pool, jnp.uint64))
-        self.precision = jax.new_ref(jnp.full(pool, design.fixed_precision))
+        self.precision = jax.new_ref(jnp.full(self.most, design.fixed_precision))  # of the listed columns
+        self.keys = jax.new_ref(jnp.zeros(SPARSE * pool, jnp.uint64))  # of cliques with their shapes, or 0
+        self.firsts = jax.new_ref(jnp.zeros(SPARSE * pool, jnp.uint32))  # the first row of each
         self.mean = jax.new_ref(jnp.zeros(pool))
         self.span = jax.new_ref(jnp.ones(pool, jnp.uint32))  # a wide table's width, and otherwise 1
-        self.stamp = jax.new_ref(jnp.full(pool, -1))
-        self.epoch, self.end = jax.new_ref(jnp.int64(0)), jax.new_ref(jnp.int64(0))  # of the kept rows
+        self.end = jax.new_ref(jnp.uint32(design.n_fixed))
 
         def copy(j: Array) -> None:
             self.values[j] = design.fixed[j]
 
         repeat(0, design.n_fixed, copy)
 
-    def kept(self, row: Array) -> Array:
-        return self.stamp[row] == self.epoch[...]
-
-    def keep(self, n: Array) -> None:
-        """Keep the n listed columns, and no others."""
-        self.epoch[...] += 1
-
-        def mark(j: Array, end: Array) -> Array:
-            self.stamp[self.rows[j]] = self.epoch[...]
-            return jnp.maximum(end, self.rows[j] + 1)
-
-        self.end[...] = lax.fori_loop(jnp.uint32(0), n, mark, jnp.int64(0))
-
     def count(self, graph: Graph) -> Array:
         return graph.fold_cliques(lambda n, members, role: n + self._style(members, role)[2], self.design.n_fixed)
 
-    def list(self, graph: Graph) -> Array:
-        """Fill `rows`, and give the number of columns that are new."""
+    def list(self, graph: Graph, n: Array) -> Array:
+        """Fill `rows` for a graph of n columns. Gives the row from which on the pool's columns are new."""
 
-        def add(so_far: tuple[Array, Array, Array], members: Array, role: Array) -> tuple[Array, Array, Array]:
-            n, free, built = so_far
+        def empty() -> None:
+            self.end[...], self.keys[...] = jnp.uint32(self.design.n_fixed), jnp.zeros_like(self.keys[...])
+
+        def add(j: Array, members: Array, role: Array) -> Array:
             shape, k, width, scale = self._style(members, role)
-            key = jnp.where(members, set_keys(graph.variants), np.uint64(0)).sum() + (role << 16).astype(jnp.uint64)
-
-            def absent(c: Array, row: Array) -> Array:
-                return (row < self.end[...]) & ~((self.keys[row] == key + c.astype(jnp.uint64)) & self.kept(row))
-
-            def place(c: Array, start: Array) -> Array:
-                """A clique's rows ascend, whether they are found or taken."""
-                row = lax.while_loop(
-                    lambda row: jnp.where(new, self.kept(row), absent(c, row)), lambda row: row + 1, start
-                )
-                self.rows[n + c] = jnp.uint32(row)
-                return self.rows[n + c].astype(int) + 1
+            key = jnp.where(members, keys, np.uint64(0)).sum() + shape.astype(jnp.uint64)
+            entry = lax.while_loop(
+                lambda at: (self.keys[at] != key) & (self.keys[at] != 0),
+                lambda at: (at + 1) % len(self.keys),
+                jnp.uint32(key % len(self.keys)),
+            )
 
             def build(_: None) -> None:
-                first, wide = self.rows[n], self.design.wide[shape, k - 1]
-                self._sort_into_cells(first, graph, members)
-                self.set_vector(lambda block: self.design.present[block])
-                called = maybe(wide, lambda _: self.sum_cells(jnp.uint32(n), jnp.uint32(width)), jnp.float64(1))
+                self.keys[entry], self.firsts[entry] = key, self.end[...]
+                self.end[...] += jnp.uint32(width)
+                self._sort_into_cells(self.firsts[entry], graph, members)
+                self._build(self.firsts[entry], shape, k)
 
-                def column(c: Array) -> None:
-                    row = self.rows[n + c]
-                    self.keys[row], self.precision[row] = key + c.astype(jnp.uint64), scale**-2
-                    self.span[row] = jnp.uint32(jnp.where(wide, width, 1))
-                    self.mean[row] = self.in_cell(c) / jnp.maximum(called, 1)
-                    maybe(~wide, lambda _: self._build(row, first, self.design.shapes[shape, k - 1, c]), None)
+            def place(c: Array) -> None:
+                self.rows[j + c], self.precision[j + c] = self.firsts[entry] + c, 1 / scale**2
 
-                repeat(0, width, column)
+            maybe(self.keys[entry] == 0, build, None)
+            repeat(jnp.uint32(0), jnp.uint32(width), place)
+            return j + jnp.uint32(width)
 
-            found = lax.while_loop(lambda row: absent(jnp.int64(0), row), lambda row: row + 1, self.design.n_fixed)
-            new = found >= self.end[...]
-            after = lax.fori_loop(0, width, place, jnp.where(new, free, found))
-            maybe(new, build, None)
-            return n + width, jnp.where(new, after, free), built + width * new
-
-        return graph.fold_cliques(add, (self.design.n_fixed, self.design.n_fixed, jnp.int64(0)))[2]
+        when(self.end[...] + n > self.pool, empty)
+        keys, first_new = set_keys(graph.variants), self.end[...]
+        graph.fold_cliques(add, jnp.uint32(self.design.n_fixed))
+        return first_new
 
     def fold(self, n: Array, visit: Callable[[T, Array, Array], T], start: T) -> T:
         """Fold over the n listed columns, taking a wide table's together, by their place and their number."""
@@ -165,22 +154,22 @@ class Columns:
 
         repeat(jnp.uint32(0), self.design.n_blocks, fill)
 
-    def dots(self, n: Array, wanted: Callable[[Array, Array], Array], store: Callable[[Array, Array], None]) -> Array:
-        """`store(i, product)` for the vector times each listed column whose (place, span) is wanted. Gives the work."""
+    def dots(self, n: Array, wanted: Callable[[Array], Array], store: Callable[[Array, Array], None]) -> Array:
+        """`store(i, product)` for the vector times each listed column whose place is wanted. Gives the work."""
 
         def visit(work: Array, j: Array, span: Array) -> Array:
             def table() -> None:
-                called = self.sum_cells(j, span)
+                called = self.sum_cells(self.rows[j], span)
                 repeat(j, j + span, lambda i: store(i, self.in_cell(i - j) - self.mean[self.rows[i]] * called))
 
-            needed = wanted(j, span)
+            needed = wanted(j)
             when(needed & (span == 1), lambda: store(j, self._dot(self.rows[j])))
             when(needed & (span > 1), table)
             return work + needed * jnp.where(span > 1, 8, 1)
 
         return self.fold(n, visit, jnp.int64(0))
 
-    def sum_cells(self, first: Array, span: Array) -> Array:
+    def sum_cells(self, row: Array, span: Array) -> Array:
         """Sum the vector within a wide table's cells, for `in_cell`. Gives the sum over them all."""
 
         def clear(cell: Array) -> None:
@@ -192,7 +181,6 @@ class Columns:
 
             repeat(jnp.uint32(0), jnp.uint32(PEOPLE), put)
 
-        row = self.rows[first]
         repeat(jnp.uint32(0), span, clear)
         repeat(jnp.uint32(0), self.design.n_blocks, gather)
         return lax.fori_loop(jnp.uint32(0), span, lambda cell, so_far: so_far + self.in_cell(cell), jnp.float64(0))
@@ -208,7 +196,7 @@ class Columns:
 
     def _style(self, members: Array, role: Array) -> tuple[Array, Array, Array, Array]:
         """A clique's shape, size, number of columns and scale."""
-        shape, scale = jnp.divmod(role - 1, len(self.design.scales))
+        shape, scale = (part(role - 1, len(self.design.scales)) for part in (lax.div, lax.rem))
         k = jnp.minimum(members.sum(), LARGEST)
         return shape, k, self.design.widths[shape, k - 1], self.design.scales[scale]
 
@@ -232,20 +220,35 @@ class Columns:
 
         lax.fori_loop(0, members.sum(), add, members)
 
-    def _build(self, row: Array, first: Array, values: Array) -> None:
-        blocks = (jnp.uint32(0), self.design.n_blocks)
+    def _build(self, first: Array, shape: Array, k: Array) -> None:
+        """A clique's columns, from the cells in its first row."""
+        blocks, width = (jnp.uint32(0), self.design.n_blocks), jnp.uint32(self.design.widths[shape, k - 1])
 
-        def fill(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            self.values[row, block] = values.at[self.cells[first, block]].get(mode="promise_in_bounds")
-            return sums[0] + self.values[row, block], sums[1] + (self.cells[first, block] < CELLS)
+        def table(_: None) -> None:
+            def column(c: Array) -> None:
+                self.span[first + c], self.mean[first + c] = width, self.in_cell(c) / jnp.maximum(called, 1)
 
-        sums, called = lax.fori_loop(*blocks, fill, (jnp.zeros(PEOPLE), jnp.zeros(PEOPLE)))
-        self.mean[row] = mean = total(sums) / jnp.maximum(total(called), 1)
+            self.set_vector(lambda block: self.design.present[block])
+            called = self.sum_cells(first, width)
+            repeat(jnp.uint32(0), width, column)
 
-        def centre(block: Array) -> None:
-            self.values[row, block] -= mean * (self.cells[first, block] < CELLS)
+        def column(c: Array) -> None:
+            def fill(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+                self.values[row, block] = values.at[self.cells[first, block]].get(mode="promise_in_bounds")
+                return sums[0] + self.values[row, block], sums[1] + (self.cells[first, block] < CELLS)
 
-        repeat(*blocks, centre)
+            def centre(block: Array) -> None:
+                self.values[row, block] -= jnp.float32(mean) * (self.cells[first, block] < CELLS)
+
+            row, values = first + c, self.design.shapes[shape, k - 1, c]
+            sums, called = lax.fori_loop(*blocks, fill, (jnp.zeros(PEOPLE), jnp.zeros(PEOPLE, jnp.int32)))
+            self.mean[row] = mean = total(sums) / jnp.maximum(total(called), 1)
+            self.span[row] = jnp.uint32(1)
+            repeat(*blocks, centre)
+
+        wide = self.design.wide[shape, k - 1]
+        maybe(wide, table, None)
+        repeat(jnp.uint32(0), width * ~wide, column)
 
 
 def total(values: Array) -> Array:

@@ -1,7 +1,7 @@
 """A model bound to a study, and its evaluation inside a kernel."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from epibeam.graphs.graph import Graph, State
 from epibeam.graphs.ld_sets import LDSets
 from epibeam.graphs.memo import Memo, SetScores, set_keys
 from epibeam.graphs.structure import Rules, Total
-from epibeam.models.scores import BoundWhole, TableScore
+from epibeam.models.scores import BoundWhole, Guided, TableScore
 from epibeam.models.sets import conditional_gain, set_score
 from epibeam.runtime import maybe, native
 
@@ -26,7 +26,7 @@ class Target(NamedTuple):
     log_size: Array
     rules: Rules
     score: TableScore
-    whole: BoundWhole | None
+    whole: BoundWhole | Guided | None
     moves: tuple[Partial, ...]
     across_sets: Array  # False while only the graph on one set of variants is sampled, which needs no normaliser
 
@@ -47,12 +47,13 @@ class Target(NamedTuple):
 class LogPosterior:
     """Evaluates a target inside one jitted call, and remembers the scores of sets while it does."""
 
-    def __init__(self, target: Target, *, rows: int = 1 << 15) -> None:
-        self.target = target
+    def __init__(self, target: Target, *, rows: int = 1 << 15, reference: Any = None) -> None:
+        self.target, self.has_rough_form = target, reference is not None
         self.memo, self.derived = Memo(max(rows, 8 * target.capacity**2), 2), Memo(rows // 2, 1, nested=True)
         self.cells = jax.new_ref(jnp.int64(0))
         self.normaliser = target.rules.normaliser(target.capacity)
-        self.evidence = None if target.whole is None else target.whole.open(target.capacity)
+        whole = cast(Guided, target.whole).about(reference) if self.has_rough_form else target.whole
+        self.evidence = None if whole is None else whole.open(target.capacity)
         weights = target.rules.ld_weights()
         self.ld_sets = weights and LDSets(weights, partial(conditional_gain, target.panel, target.score))
 
@@ -74,21 +75,23 @@ class LogPosterior:
 
         return lax.fori_loop(0, graph.size, add, self.target.log_size[graph.size])
 
-    def whole(self, graph: Graph, rest: Array, floor: Array | float) -> Total:
+    def whole(self, graph: Graph, rest: Array, floor: Array | float, rough: Array | bool = False) -> Total:
         """What a score of whole graphs adds to the `rest` of the log posterior."""
-        nothing, evidence = Total(jnp.float64(0), jnp.bool(False)), self.evidence
-        return (
-            nothing if evidence is None else maybe(jnp.isfinite(rest), lambda _: evidence(graph, floor - rest), nothing)
-        )
+        nothing = Total(jnp.float64(0), jnp.bool(False))
+        if self.evidence is None:
+            return nothing
+        evidence = partial(self.evidence, rough=rough) if self.has_rough_form else self.evidence
+        return maybe(jnp.isfinite(rest), lambda _: evidence(graph, floor - rest), nothing)
 
     def work(self) -> Array:
         """Roughly how many genotype cells the evaluations so far would have counted."""
         return self.cells[...] + (0 if self.evidence is None else self.evidence.cells)
 
-    def __call__(self, graph: Graph, floor: Array | float = -jnp.inf) -> Total:
+    def __call__(self, graph: Graph, floor: Array | float = -jnp.inf, *, rough: Array | bool = False) -> Total:
         """The unnormalised log posterior; or any value below `floor`, where it is below that.
 
-        The graph's own null term is part of the normaliser, and so bounds the result without it.
+        The graph's own null term is part of the normaliser, and so bounds the result without it. `rough` counts
+        only where a reference was given.
         """
         scores = self.scores(graph)
         alt, null = self.target.rules.log_terms(graph, scores)
@@ -98,7 +101,7 @@ class LogPosterior:
             found = lax.cond(needed, lambda: normaliser(graph, scores), lambda: total)
             total = found._replace(value=jnp.maximum(found.value, total.value))
         value = jnp.where(jnp.isfinite(above), above - total.value, -jnp.inf)
-        whole = self.whole(graph, value, floor)
+        whole = self.whole(graph, value, floor, rough)
         return Total(value + whole.value, total.at_limit | whole.at_limit)
 
 

@@ -8,21 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array, lax
-from scipy.special import expit, logsumexp
-from threadpoolctl import threadpool_limits
 
 from epibeam.data import bits
 from epibeam.data.study import Study
 from epibeam.errors import InputError
-from epibeam.graphs.cliques import Cliques
+from epibeam.graphs.cliques import Cliques, cliques_of
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.shapes import CELLS, LARGEST
 from epibeam.graphs.structure import Structure, Total
-from epibeam.models.design import PEOPLE, Design
-from epibeam.models.evidence import Evidence
+from epibeam.memory import aligned
+from epibeam.models.design import PEOPLE, Design, Reference
+from epibeam.models.evidence import ENUMERATING, SAMPLING, Evidence
+from epibeam.models.screen import score_tests
 from epibeam.runtime import bucket, in_batches, native, padded, repeat
 
 BATCH = 256
+JOINED = 2  # variants in the largest clique that every variant is screened beside
 
 
 @dataclass(frozen=True)
@@ -66,20 +67,21 @@ class Regression:
                     _minor_calls(study, blocks),
                     by_block(trait),
                     by_block(np.ones(study.n_people)),
-                    padded(by_block(fixed.T), 1 << max(fixed.shape[1] - 1, 31).bit_length()),
+                    by_block(np.full(study.n_people, 1 if linear else 0.25)),
+                    by_block(trait if linear else trait - 0.5),
+                    padded(by_block(fixed.T).astype(np.float32), 1 << max(fixed.shape[1] - 1, 31).bit_length()),
                     np.uint32(n_blocks),
                     np.int64(fixed.shape[1]),
                     np.float64(0 if linear else self.fixed_scale**-2),
                     np.bool_(linear),
-                    shapes,
+                    shapes.astype(np.float32),
                     widths,
                     wide,
                     np.array(structure.quantitative_scales if linear else structure.scales, float),
                 )
             )
         )
-        empty = jax.tree.map(lambda part: np.asarray(part)[None], Graph.empty(capacity))
-        null = draw_coefficients(design, empty, np.random.default_rng(0)).log_evidence[0]
+        null = draw_coefficients(design, Graph.empty(capacity).take(None), np.random.default_rng(0)).log_evidence[0]
         return BoundRegression(design, jnp.float64(null))
 
 
@@ -90,43 +92,30 @@ class BoundRegression(NamedTuple):
     def open(self, capacity: int) -> "OpenRegression":
         return OpenRegression(Evidence(self.design, capacity), self.null)
 
-    @threadpool_limits.wrap(1)  # idle BLAS threads spin
-    def screen(self, study: Study, graph: Graph) -> np.ndarray:
-        """By score tests of the allele count and of each rarer genotype, at the graph's fit."""
-        design, n = self.design, study.n_people
-        one = jax.tree.map(lambda part: np.asarray(part)[None], graph)
-        eta = draw_coefficients(design, one, np.random.default_rng(0)).last_predictor.ravel()[:n]
-        residuals = np.ravel(design.trait)[:n] - (eta if design.linear else expit(eta))
-        weights = np.ones(n) if design.linear else expit(eta) * expit(-eta)
-        residuals /= residuals.std() if design.linear else 1
-        fixed = np.asarray(design.fixed)[: design.n_fixed].reshape(int(design.n_fixed), -1)[:, :n]
-        basis = np.linalg.qr((fixed * np.sqrt(weights)).T)[0] * np.sqrt(weights)[:, None]
-        against = np.column_stack([residuals, weights, basis]).astype(np.float32)
-        precision, gains = np.asarray(design.scales)[:, None] ** -2, []
-        for rows in bits.chunks(study.n_variants, n):
-            planes = (
-                np.asarray(design.calls)[rows].view(np.uint64).swapaxes(1, 2).reshape(rows.stop - rows.start, 2, -1)
-            )
-            calls = bits.unpack(planes, n)
-            ones, twos = ((calls == genotype).astype(np.float32) @ against for genotype in (1, 2))
-            tests = []
-            for sums, squares in (
-                (ones + 2 * twos, ones[:, 1] + 4 * twos[:, 1]),
-                (ones, ones[:, 1]),
-                (twos, twos[:, 1]),
-            ):
-                spread = np.maximum(squares - (sums[:, 2:] ** 2).sum(axis=1), 0) + precision
-                tests.append((sums[:, 0] ** 2 / spread - np.log(spread / precision)) / 2)
-            gains.append(logsumexp(np.concatenate(tests), axis=0) - np.log(3 * len(precision)))
-        return np.concatenate(gains)
+    def reference(self, graphs: Graph) -> Reference:
+        fits = draw_coefficients(self.design, graphs, np.random.default_rng(0)).sums.sum(axis=0) / len(graphs.size)
+        return Reference(*jax.device_put(tuple(fits)))
+
+    def about(self, reference: Reference) -> "BoundRegression":
+        return self._replace(design=self.design._replace(weights=reference.weights, response=reference.response))
+
+    def gains(self, reference: Reference, graph: Graph, n_variants: int) -> tuple[np.ndarray, np.ndarray]:
+        widths, n_scales = np.asarray(self.design.widths), len(self.design.scales)
+        cliques = [
+            (members, widths[(role - 1) // n_scales, len(members) - 1])
+            for _, members, role in cliques_of(graph.take(None))
+            if len(members) <= JOINED
+        ]
+        hosts = np.array([members[0] for members, _ in cliques], np.int32)
+        return hosts, score_tests(self.design, reference, n_variants, cliques)
 
 
 class OpenRegression(NamedTuple):
     evidence: Evidence
     null: Array
 
-    def __call__(self, graph: Graph, floor: Array) -> Total:
-        found = self.evidence(graph, floor + self.null)
+    def __call__(self, graph: Graph, floor: Array, rough: Array | bool = False) -> Total:
+        found = self.evidence(graph, jnp.bool(rough), jnp.where(jnp.isfinite(floor), SAMPLING, ENUMERATING))
         return found._replace(value=found.value - self.null)
 
     @property
@@ -141,7 +130,7 @@ class Coefficients(NamedTuple):
     sigma: np.ndarray
     drawn: np.ndarray
     means: np.ndarray  # by which the columns were centred
-    last_predictor: np.ndarray  # (batch, block, person): at the mode of each batch's last graph
+    sums: np.ndarray  # for each batch, a `Reference` summed over its graphs
 
 
 def draw_coefficients(design: Design, graphs: Graph, random: np.random.Generator) -> Coefficients:
@@ -170,14 +159,13 @@ def fixed_basis(study: Study) -> np.ndarray:
 
 def is_flipped(study: Study) -> np.ndarray:
     """By variant: whether the study counts the major allele."""
-    chunks = (bits.indicators(study.packed[rows]) for rows in bits.chunks(study.n_variants, study.n_people))
-    counts = np.concatenate([np.bitwise_count(masks).sum(axis=2) for masks in chunks])
-    return counts[:, 2] > counts[:, 0]
+    return study.genotype_counts[:, 2] > study.genotype_counts[:, 0]
 
 
 def _minor_calls(study: Study, blocks: int) -> np.ndarray:
     words = PEOPLE // bits.WORD
-    calls = np.full((bucket(study.n_variants, (1 << 17) // blocks), blocks, 2, words), ~np.uint64(0))
+    calls = aligned((bucket(study.n_variants, (1 << 17) // blocks), blocks, 2, words), np.uint64)
+    calls[study.n_variants :] = ~np.uint64(0)
     flipped = is_flipped(study)
     for rows in bits.chunks(study.n_variants, study.n_people):
         packed = padded(study.packed[rows], len(flipped[rows]), 2, blocks * words, fill=~np.uint64(0))
@@ -193,10 +181,11 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
     evidence = Evidence(design, graphs.variants.shape[1])
     columns, cholesky = evidence.columns, evidence.cholesky
     value, sigma, drawn, means = (jax.new_ref(jnp.zeros(like.shape)) for like in (chi2, chi2, normals, normals))
+    sums = jax.new_ref(jnp.zeros((3, *design.trait.shape)))
 
     def one(row: Array) -> None:
         graph = jax.tree.map(lambda part: part[row], graphs)
-        value[row] = evidence(graph, jnp.float64(-jnp.inf), again=True).value
+        value[row] = evidence(graph, jnp.bool(False), jnp.float64(ENUMERATING)).value
         sigma[row] = lax.select(design.linear, jnp.sqrt(evidence.residual_squares[...] / chi2[row]), 1.0)
         n = jnp.uint32(columns.count(graph))
 
@@ -210,14 +199,18 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
         def add(j: Array) -> None:
             drawn[row, j] = evidence.coefficients[j] + cholesky.solution[j]
 
+        def tally(block: Array) -> None:
+            eta, present = columns.combine(n, evidence.coefficients, block), design.present[block]
+            mean = jnp.where(design.linear, eta, jax.nn.sigmoid(eta))
+            weights, residuals = jnp.where(design.linear, 1, mean * (1 - mean)), design.trait[block] - mean
+            for part, values in enumerate((weights, residuals + weights * eta, residuals)):
+                sums[part, block] += values * present
+
         repeat(jnp.uint32(0), n, start)
+        repeat(jnp.uint32(0), design.n_blocks, tally)
         repeat(jnp.uint32(0), n, shake)
         cholesky.backward(n)
         repeat(jnp.uint32(0), n, add)
 
     repeat(0, count, one)
-    n = jnp.uint32(evidence.last[0])
-    last = lax.map(
-        lambda block: columns.combine(n, evidence.coefficients, block), jnp.arange(len(design.trait), dtype=jnp.uint32)
-    )
-    return value[...], sigma[...], drawn[...], means[...], last[None]
+    return value[...], sigma[...], drawn[...], means[...], sums[...][None]

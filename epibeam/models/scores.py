@@ -61,10 +61,27 @@ class BoundWhole(Protocol):
 
 
 @runtime_checkable
+class Guided(Protocol):
+    """A bound score with a rough form, which is quick, and close to it for graphs like those of a reference."""
+
+    def open(self, capacity: int) -> Any:
+        """As `BoundWhole`'s, but the function also takes `rough`, a traced boolean."""
+
+    def reference(self, graphs: Graph) -> Any:
+        """A pytree, from graphs on a leading axis."""
+
+    def about(self, reference: Any) -> "Guided":
+        """The same score, with its rough form fitted to the reference."""
+
+    def gains(self, reference: Any, graph: Graph, n_variants: int) -> tuple[np.ndarray, np.ndarray]:
+        """Some of the graph's variants; and (1 + those, variant) rough log odds of entering alone, or beside each."""
+
+
+@runtime_checkable
 class WholeScore(Protocol):
     """A score that does not factor over sets of variants."""
 
-    def bind_whole(self, study: Study, structure: Structure, capacity: int) -> BoundWhole:
+    def bind_whole(self, study: Study, structure: Structure, capacity: int) -> BoundWhole | Guided:
         """A pytree. It refuses a study or a structure that it cannot score."""
 
 

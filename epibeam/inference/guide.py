@@ -1,0 +1,45 @@
+"""What a score of whole graphs adds to the adaptation: its own screen, and a reference for its rough form."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from epibeam.data.study import Study
+from epibeam.graphs.graph import Graph
+from epibeam.inference.draws import Draws
+from epibeam.inference.trips import Route
+from epibeam.models.posterior import Target
+from epibeam.models.scores import Guided
+
+TYPICAL = 32  # draws behind a reference
+
+
+class Screen(NamedTuple):
+    """By variant."""
+
+    log_odds: np.ndarray  # of entering a good graph
+    host: np.ndarray  # a variant of the clique that it would most likely join
+    pull: np.ndarray  # the odds of joining, against standing alone
+
+
+def guide(study: Study, target: Target, draws: Draws | None, length: int) -> tuple[Screen | None, Route | None]:
+    """From warm-up draws, or the empty graph. `length` is that of a trip."""
+    whole, n = target.whole, study.n_variants
+    if whole is None:
+        return None, None
+    log_odds = np.asarray(target.log_odds)[:n]
+    if draws:
+        ranked = np.argsort(-draws.log_posterior.ravel(), kind="stable")
+        typical = draws.graphs().take(ranked[:: -(-len(ranked) // TYPICAL)]).with_room(target.capacity)
+    else:
+        typical = Graph.empty(target.capacity).take(None)
+    if not isinstance(whole, Guided):
+        return Screen(log_odds + whole.screen(study, typical.take(0)), np.zeros(n, np.int32), np.zeros(n)), None
+
+    reference = whole.reference(typical)
+    hosts, gains = whole.gains(reference, typical.take(0), n)
+    total = np.logaddexp.reduce(gains, axis=0)
+    host = hosts[gains[1:].argmax(axis=0)] if len(hosts) else np.zeros(n, np.int32)
+    screen = Screen(log_odds + total, host, np.expm1(np.minimum(total - gains[0], 3)))
+    return screen, Route(reference, jnp.int64(length))

@@ -1,0 +1,88 @@
+"""Score tests of every variant at a regression's fit: alone, and joined to a clique. They only inform proposals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from epibeam.models.design import Design, Reference
+
+JOINING = -3.0  # about the log prior odds of joining a clique, against standing alone
+NEW_COLUMN = 0.7  # about the nats that a clique loses for each column, when it takes the shape of a table
+CHUNK = 1 << 21  # calls
+
+
+@threadpool_limits.wrap(1)  # idle BLAS threads spin
+def score_tests(
+    design: Design, reference: Reference, n_variants: int, cliques: Sequence[tuple[Sequence[int], int]]
+) -> np.ndarray:
+    """(1 + clique, variant): rough log Bayes factors. A clique is its variants and its number of columns.
+
+    A missing call counts as no minor allele.
+    """
+    n = int(design.n_blocks) * design.trait.shape[1]
+    weights, residuals, trait = (np.ravel(part)[:n] for part in (reference.weights, reference.residuals, design.trait))
+    skew = 1e-3 if design.linear else max(weights @ abs(1 - 2 * (trait - residuals)) / weights.sum(), 1e-3)
+    if design.linear:
+        residuals = residuals / np.sqrt(residuals @ residuals / weights.sum())
+    fixed = np.asarray(design.fixed)[: design.n_fixed].reshape(int(design.n_fixed), -1)[:, :n]
+    basis = np.linalg.qr((fixed * np.sqrt(weights)).T)[0] * np.sqrt(weights)[:, None]
+    precision = np.asarray(design.scales, np.float32)[:, None] ** -2
+
+    def gain(score: np.ndarray, information: np.ndarray) -> np.ndarray:
+        """(..., scale, variant), by Bennett's exponent: χ²/2 would make too much of a few badly predicted people."""
+        spread = np.maximum(information, 0)[..., None, :] + precision
+        u = np.float32(skew) * abs(score)[..., None, :] / spread
+        return spread * u**2 / np.float32(skew**2) / (2 + 2 * u / 3) - np.log(spread / precision) / 2
+
+    def split(sums: np.ndarray) -> np.ndarray:
+        """From (genotype, 2, cell, variant) sums of residuals and weights: a level for each genotype in each cell."""
+        return (gain(*sums.swapaxes(0, 1)).sum(axis=0) - gain(*sums.sum(axis=0))).sum(axis=0)
+
+    def slope(sums: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The same for x times the allele count, given the cells' levels."""
+        score, weight = sums[1] + 2 * sums[2]
+        total = sums.sum(axis=0)
+        mean = weight / np.maximum(total[1], 1e-9)
+        return gain(x @ (score - mean * total[0]), x**2 @ (sums[1, 1] + 4 * sums[2, 1] - mean * weight))
+
+    tables = [_cells(design, members, n) for members in [[], *(members for members, _ in cliques)]]
+    against = np.vstack([*(part * cells for cells, _ in tables for part in (residuals, weights)), basis.T])
+    against, ends = against.astype(np.float32), np.cumsum([2 * len(x) for _, x in tables])
+    gains, step = np.empty((len(tables), n_variants), np.float32), max(CHUNK // n, 64)
+    for rows in (slice(start, min(start + step, n_variants)) for start in range(0, n_variants, step)):
+        rarer = np.stack([against @ carriers.T for carriers in _carriers(design, rows, n)])
+        by_genotype = np.concatenate([[against.sum(axis=1)[:, None] - rarer.sum(axis=0)], rarer])
+        *by_table, explained = np.split(by_genotype, ends, axis=1)
+        alone, *joined = (sums.reshape(3, 2, -1, sums.shape[2]) for sums in by_table)
+        (one, weight_one), (two, weight_two) = alone[1:, :, 0]
+        additive = gain(one + 2 * two, weight_one + 4 * weight_two - ((explained[1] + 2 * explained[2]) ** 2).sum(0))
+        gains[0, rows] = _log_mean(additive, split(alone))
+        for row, (sums, (_, x), (_, width)) in enumerate(zip(joined, tables[1:], cliques, strict=True), 1):
+            product = additive + slope(sums, x - x @ sums[:, 1, :, 0].sum(axis=0) / np.float32(weights.sum()))
+            gains[row, rows] = JOINING + _log_mean(product - 1, split(sums) + 1 - NEW_COLUMN * (len(x) - width))
+    return gains
+
+
+def _carriers(design: Design, variants: slice | list[int], n: int) -> np.ndarray:
+    """(2, variant, person): 1 for those with one minor allele, and with two."""
+    one, two = np.moveaxis(np.asarray(design.calls)[variants], 2, 0)
+    octets = np.stack([one & ~two, two & ~one]).reshape(2, len(one), -1).view(np.uint8)
+    return np.unpackbits(octets, axis=2, count=n, bitorder="little").astype(np.float32)
+
+
+def _cells(design: Design, members: Sequence[int], n: int) -> tuple[np.ndarray, np.ndarray]:
+    """(cell, person) indicators, and each cell's product of allele counts."""
+    cells, products = np.ones((1, n), bool), np.ones(1, np.float32)
+    for variant in members:
+        one, two = _carriers(design, [variant], n)[:, 0]
+        cells = (cells[:, None] & (one + 2 * two == np.arange(3)[:, None])).reshape(-1, n)
+        products = np.outer(products, np.arange(3, dtype=np.float32)).ravel()
+    return cells, products
+
+
+def _log_mean(*gains: np.ndarray) -> np.ndarray:
+    """Over shapes and scales."""
+    stacked = np.concatenate(gains)
+    top = stacked.max(axis=0)
+    return top + np.log(np.exp(np.maximum(stacked - top, -30)).mean(axis=0))
