@@ -5,7 +5,6 @@ without association, of Π_blocks f. A lone associated variant has the same f in
 near ones needs the sum, which is a recursion along the chromosome.
 """
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -18,6 +17,7 @@ from jax.tree_util import Partial
 from epibeam.data.panel import MAX_TABLE
 from epibeam.data.study import Study
 from epibeam.errors import InputError
+from epibeam.fingerprints import fingerprint
 from epibeam.graphs.block_chain import BlockChain, boundary_prior
 from epibeam.graphs.block_scores import block_scores
 from epibeam.graphs.graph import EMPTY, Graph
@@ -48,9 +48,10 @@ class Blocks(Structure):
     patterns: float = 0.1
     longest: int = 128
     spacing: int = 1_000_000
-    _chains: dict[bytes, BlockChain] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _chains: dict[str, BlockChain] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     roles, kinds = Groups.roles, Groups.kinds
+    footprint = 5000  # bytes for each variant, while the chain is worked out
 
     def __post_init__(self) -> None:
         if not (self.mass > 0 and 1 <= self.longest <= LONGEST and (self.boundary is None or 0 < self.boundary < 1)):
@@ -58,8 +59,7 @@ class Blocks(Structure):
 
     def bind(self, study: Study, capacity: int) -> "BlockRules":
         # The chain takes seconds and does not depend on the trait, so the last one is kept.
-        labels = repr([study.dataset[name].to_numpy().tolist() for name in ("stratum", "chrom", "pos")])
-        key = hashlib.sha1(study.packed.tobytes() + labels.encode()).digest()
+        key = fingerprint([study.dataset[name].to_numpy() for name in ("packed", "stratum", "chrom", "pos")])
         if (chain := self._chains.get(key)) is None:
             scores = block_scores(study, self.mass, self.longest, self.patterns * study.n_people)
             self._chains.clear()

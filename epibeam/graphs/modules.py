@@ -38,6 +38,7 @@ class Modules(Structure):
 
     roles = ("core",)
     kinds = ("module",)
+    footprint = 1500  # bytes for each variant: its partners, and the LD sets of the chains and their draws
 
     def bind(self, study: Study, capacity: int) -> "ModuleRules":
         rows = bucket(study.n_variants, 2 * LARGEST)
