@@ -8,7 +8,7 @@ import networkx as nx
 
 from epibeam.data.study import Study
 from epibeam.diagnostics import summaries
-from epibeam.diagnostics.export import InferenceData, as_tree
+from epibeam.diagnostics.export import InferenceData, as_netcdf
 from epibeam.diagnostics.prediction import effect_table
 from epibeam.report import render
 from epibeam.staging import staged, write_table
@@ -35,10 +35,8 @@ def write(
     if "effects" in idata:
         write_table(effect_table(idata), folder / "effects.tsv")
     nx.write_graphml(summaries.consensus_graph(idata), folder / "graph.graphml")
-    tree = as_tree(idata)
-    encoding = {"/graphs": {name: {"zlib": True, "complevel": 1} for name in tree["graphs"].data_vars}}
     # Through memory, so that a full disk raises OSError and does not crash HDF5.
-    (folder / "posterior.nc").write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+    (folder / "posterior.nc").write_bytes(as_netcdf(idata))
     record = summaries.run_record(idata)
     record["options"] = options | record["options"]
     (folder / "run.json").write_text(json.dumps(record, indent=2) + "\n")

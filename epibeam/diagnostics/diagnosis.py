@@ -119,9 +119,9 @@ def _remedies(
 def _cautions(record: dict[str, Any], n_chains: int) -> list[str]:
     """What convergence does not vouch for."""
     cautions = ["One chain cannot show a mode that it never found: run four."] * (n_chains == 1)
-    if (share := record["search"]["share_of_pairs"]) < 1:
+    if (share := record["search"]["share_of_pairs"]) < 1 and not record["search"].get("seeds"):
         cautions += [
             f"The search covered {100 * share:.2g}% of pairs, so all chains may have missed a pair with no marginal "
-            "effect. `epibeam scan` tries every pair."
+            "effect. Raise --search-pairs, or seed the fit with --scan from an `epibeam scan` of every pair."
         ]
     return cautions

@@ -23,6 +23,7 @@ FORMAT = 1
 TRACES = 38  # with the two scalars, the 40 panels that ArviZ draws by default
 ALWAYS_TRACED = 0.1
 LISTED_PAIR = 0.01
+FIXED_WIDTH = 100  # netCDF compresses text only at a fixed width, which one long allele would make too dear
 
 
 def export(
@@ -97,6 +98,22 @@ def group(idata: InferenceData, name: str) -> xr.Dataset:
 
 def as_tree(idata: InferenceData) -> xr.DataTree:
     return idata if isinstance(idata, xr.DataTree) else idata.to_datatree()
+
+
+def as_netcdf(idata: InferenceData) -> memoryview:
+    """The content of `posterior.nc`, with the draws and the table of variants compressed."""
+
+    def encoding(array: xr.Variable) -> dict[str, Any]:
+        is_text = array.dtype.kind in "OU"
+        if is_text and max(map(len, array.to_numpy().tolist())) > FIXED_WIDTH:
+            return {}
+        return {"zlib": True, "complevel": 1} | ({"dtype": "S1"} if is_text else {})
+
+    tree = as_tree(idata)
+    large = {
+        f"/{name}": {n: encoding(v) for n, v in group(tree, name).variables.items()} for name in ("graphs", "variants")
+    }
+    return tree.to_netcdf(engine="h5netcdf", encoding=large)
 
 
 def load(path: str | PathLike[str]) -> InferenceData:

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import arviz as az
+import h5py
 import matplotlib
 import networkx as nx
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from plain import small_study
 
 import epibeam as eb
-from epibeam.diagnostics.export import as_tree
+from epibeam.diagnostics.export import as_netcdf, as_tree
 from epibeam.staging import write_table
 
 matplotlib.use("Agg")
@@ -104,3 +105,15 @@ def test_a_dropped_variant_keeps_its_row_with_the_reason(tmp_path):
 def test_a_name_inside_a_list_stays_text_where_a_spreadsheet_splits_on_commas(tmp_path):
     write_table(pd.DataFrame({"snps": ["a,=1+1,b-c"]}), tmp_path / "table.tsv")
     assert (tmp_path / "table.tsv").read_text() == "snps\na,'=1+1,b-c\n"
+
+
+@pytest.mark.parametrize("longest", [1, 500])
+def test_the_saved_table_of_variants_is_compact_and_keeps_any_text(planted, tmp_path, longest):
+    tree, n = as_tree(planted[2]).copy(), planted[0].n_variants
+    alleles = np.array(["é" * longest, "", *["A"] * (n - 2)], object)
+    tree["variants"] = tree["variants"].to_dataset().assign_coords(allele=("variant", alleles))
+    (tmp_path / "p.nc").write_bytes(as_netcdf(tree))
+    (tmp_path / "again.nc").write_bytes(as_netcdf(eb.load(tmp_path / "p.nc")))
+    assert eb.load(tmp_path / "again.nc")["variants"]["allele"].to_numpy().tolist() == alleles.tolist()
+    with h5py.File(tmp_path / "p.nc") as file:
+        assert file["variants/variant"].id.get_storage_size() < 4 * n
