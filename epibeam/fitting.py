@@ -19,14 +19,17 @@ from epibeam.diagnostics.effects import Effects
 from epibeam.diagnostics.export import FORMAT, InferenceData, export
 from epibeam.diagnostics.loci import Loci, find_loci
 from epibeam.errors import InputError
+from epibeam.footprint import require_room
 from epibeam.graphs.cliques import Cliques
 from epibeam.inference.chains import LEAST_DRAWS, Chains
 from epibeam.inference.draws import Draws, further_columns
 from epibeam.inference.prior import prior_draws
+from epibeam.inference.search import DEFAULT_REACH, Reach
 from epibeam.jobs import Workers
 from epibeam.models.model import Model
 from epibeam.models.published import beam3
 from epibeam.models.regression import BoundRegression
+from epibeam.reach import Scan, reach_for
 from epibeam.runtime import jax_settings
 
 FIRST_DRAWS, MOST_DRAWS = 400, 4000  # for each chain, in one attempt
@@ -54,6 +57,8 @@ def fit(
     draws: int | None = None,
     more_draws: int = 0,
     seed: int = 0,
+    search_pairs: float | None = None,
+    scan: Scan | None = None,
     progress: bool = False,
     checkpoint: Place | None = None,
     client: Any = None,
@@ -64,14 +69,19 @@ def fit(
     or reach the cap in docs/sampling.md. `run_record(idata)["converged"]` says which.
     Each chain then takes `more_draws`.
 
+    Before sampling, up to `search_pairs` pairs are screened for interaction: 200 million by default, and all of them
+    for `math.inf`. The sets in `scan`, a table from `epibeam.scan` or the path of a `scan.tsv`, are proposed too.
+
     The `checkpoint` folder keeps finished work, so that the same call resumes, and one with more draws extends the fit.
     `client` is a Dask client or a scheduler's address. Neither changes the result.
     """
     check_options(draws=FIRST_DRAWS if draws is None else draws, more_draws=more_draws, chains=chains, seed=seed)
+    reach = reach_for(study, search_pairs, scan, progress)
     model = model or beam3()
     identity = {"task": "fit", "data": study, "model": model, "chains": chains, "seed": seed}
+    identity |= {"search_pairs": reach.pairs, "scan": reach.seeds}
     with jax_settings(), Workers(client, checkpoint, **identity) as workers:
-        run = Fit(study, model, chains, seed, progress, workers)
+        run = Fit(study, model, chains, seed, progress, workers, reach)
         with run.phase("sampling", draws):
             kept = run.until_converged() if draws is None else run.judged(run.chains.sample(draws), {})
         if more_draws:
@@ -100,13 +110,21 @@ class Fit:
     """Warmed-up chains, with the means to judge and export their draws. Use it under `jax_settings`."""
 
     def __init__(
-        self, study: Study, model: Model, chains: int, seed: int, progress: bool, workers: Workers | None = None
+        self,
+        study: Study,
+        model: Model,
+        chains: int,
+        seed: int,
+        progress: bool,
+        workers: Workers | None = None,
+        reach: Reach = DEFAULT_REACH,
     ) -> None:
         check_options(chains=chains, seed=seed)
+        require_room(study, model, chains)
         self.seed, self.progress, self.workers = int(seed), progress, workers or Workers()
         self.seconds: dict[str, float] = {}
         with self.phase("search"):
-            self.chains = Chains(study, model, chains, seed, self._count, self.workers)
+            self.chains = Chains(study, model, chains, seed, self._count, self.workers, reach)
         with self.phase("warm-up"):
             self.chains.warm_up()
 

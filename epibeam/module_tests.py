@@ -16,6 +16,7 @@ from epibeam.diagnostics.summaries import module_table, run_record
 from epibeam.errors import InputError
 from epibeam.fitting import check_options
 from epibeam.inference.chains import Chains
+from epibeam.inference.search import PAIR_BUDGET, Reach
 from epibeam.jobs import map_jobs
 from epibeam.models.model import Model
 from epibeam.significance.counting import count_table
@@ -44,15 +45,18 @@ def permutation_test(
     check_options(permutations=permutations, seed=seed)
     if model.name != run_record(idata)["model"]:
         raise InputError(f"the fit is of {run_record(idata)['model']}, not of {model.name}")
-    modules = _modules(idata, study)
+    search = run_record(idata)["search"]
+    if search.get("seeds"):
+        raise InputError("a scan seeded the fit, and no shuffle would have that help; fit with search_pairs instead")
+    modules, pairs = _modules(idata, study), search.get("pairs", PAIR_BUDGET)
     sizes, chances = modules["size"].to_numpy(), modules["p_cores"].to_numpy()
     rivals = map_jobs(
         _shuffle,
         range(permutations * (len(modules) > 0)),
-        (study, model, int(seed)),
+        (study, model, int(seed), pairs),
         client=client,
         checkpoint=checkpoint,
-        identity={"data": study, "model": model, "seed": seed},
+        identity={"data": study, "model": model, "seed": seed, "search_pairs": pairs},
         progress=progress,
         unit="permutations",
         at_once=max(IN_MEMORY // study.packed.nbytes, 1),
@@ -64,15 +68,15 @@ def permutation_test(
     return modules.assign(p_value=p_value, p_adjusted=p_adjusted)
 
 
-def _shuffle(number: int, shared: tuple[Study, Model, int]) -> np.ndarray:
+def _shuffle(number: int, shared: tuple[Study, Model, int, int]) -> np.ndarray:
     """By size, the chance of the likeliest module in one shuffle of the trait."""
-    study, model, seed = shared
+    study, model, seed, pairs = shared
     random, stratum = np.random.default_rng([number, seed]), study.stratum_codes()[1]
     order = np.empty(study.n_people, int)
     order[np.argsort(stratum, kind="stable")] = np.lexsort((random.random(study.n_people), stratum))
     moved = {name: study.dataset[name].variable[order] for name in ("trait", "covariates")}
     shuffled = replace(study, dataset=study.dataset.assign(moved))
-    chains = Chains(shuffled, model, 1, int(random.integers(1 << 62)), lambda _: None)
+    chains = Chains(shuffled, model, 1, int(random.integers(1 << 62)), lambda _: None, reach=Reach(pairs))
     chains.warm_up(rounds=1)
     found = find_modules(chains.sample(DRAWS, until_spent=1), study.variants).query("kind == 'epistatic'")
     sizes = found["size"].to_numpy(int)

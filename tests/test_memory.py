@@ -7,6 +7,7 @@ import pytest
 
 import epibeam as eb
 from epibeam import memory
+from epibeam.cli import main
 from epibeam.data import bits
 from epibeam.data.panel import Panel
 from epibeam.inference.scan import Scanner
@@ -104,3 +105,21 @@ def test_taking_in_place_is_indexing(shuffled, monkeypatch):
     packed, index = random.integers(1 << 63, size=(200, 2, 5), dtype=np.uint64), random.permutation(200)[:150]
     index = index if shuffled else np.sort(index)
     assert (packed[index] == bits.take_in_place(packed.copy(), index)).all()
+
+
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_a_command_refuses_a_study_that_could_be_read_but_not_fitted(tmp_path, room, capsys, command):
+    prefix = write_bed(tmp_path / "s", 40_000, 20_000)  # all monomorphic, which reading its calls would have said
+    room(4e8)
+    assert main([command, str(prefix), "--out", str(tmp_path / "out")]) == 2
+    assert "40,000 SNPs and 20,000 people needs about" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_fit_is_refused_for_its_size_or_for_its_draws(planted, room):
+    room(1e8)
+    with pytest.raises(eb.InputError, match=r"a beam3 fit of .* needs about"):
+        eb.fit(planted[0], eb.models.beam3())
+    room(1e9)
+    with pytest.raises(eb.InputError, match=r"keeping 1,000,000 draws of 8 chains needs about .* fewer draws"):
+        eb.fit(planted[0], eb.models.beam3(), chains=8, draws=1_000_000)

@@ -27,7 +27,8 @@ def test_shuffling_keeps_each_stratums_traits_with_their_covariates(monkeypatch)
     )
     idata = eb.fit(study, eb.models.glm(), draws=50)
     monkeypatch.setattr(
-        "epibeam.module_tests.Chains", lambda shuffled, *rest: seen.append(shuffled) or Chains(shuffled, *rest)
+        "epibeam.module_tests.Chains",
+        lambda shuffled, *rest, **more: seen.append(shuffled) or Chains(shuffled, *rest, **more),
     )
     eb.permutation_test(idata, study, eb.models.glm(), permutations=1)
     origin = seen[0].covariates.iloc[:, 0].rank().to_numpy(int) - 1

@@ -1,11 +1,13 @@
 """What the commands that sample share: their options, and what they print."""
 
 import argparse
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import epibeam as eb
 from epibeam.commands._jobs import add_job_options, jobs
-from epibeam.commands._study import pick
+from epibeam.commands._study import pick, read_study
 
 MODELS = ("beam3", "beam2", "beam1", "epimode", "glm")
 SHOWN_ROWS = 20
@@ -18,12 +20,29 @@ def add_sampling_options(command: argparse.ArgumentParser) -> None:
     add("--draws", metavar="N", type=int, help="draws kept for each chain; default: until converged")
     add("--more-draws", metavar="N", type=int, default=0, help="then take this many more, to extend a finished fit")
     add("--seed", metavar="S", type=int, default=0, help="default: 0")
+    add = command.add_argument_group("the search for interactions").add_argument
+    add("--search-pairs", metavar="N", type=_pairs, help="screen this many pairs, or `all`; default: 2e8")
+    add("--scan", metavar="FILE", type=Path, help="also propose the sets in this scan.tsv")
     add_job_options(command)
+
+
+def _pairs(text: str) -> float:
+    try:
+        return float("inf" if text.strip().lower() == "all" else text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number, such as 1e9, nor `all`") from None
+
+
+def read_to_fit(options: argparse.Namespace, models: list[Any]) -> "eb.Study":
+    """The study, unless its size shows that there would be no room to fit it."""
+    from epibeam.footprint import fit_bytes
+
+    return read_study(options, partial(fit_bytes, models, options.chains))
 
 
 def sampling(options: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `fit`."""
-    return pick(options, "chains", "draws", "more_draws", "seed") | jobs(options)
+    return pick(options, "chains", "draws", "more_draws", "seed", "search_pairs", "scan") | jobs(options)
 
 
 def model_name(name: str) -> str:

@@ -1,6 +1,7 @@
 """The options that name a study."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,8 @@ def add_study_options(command: argparse.ArgumentParser) -> None:
     add("--control-diff", metavar="P", type=float, help="the level for --control-groups; default: 1e-6")
 
 
-def read_study(options: argparse.Namespace) -> "eb.Study":
-    return eb.read(options.input, **pick(options, *READING))
+def read_study(options: argparse.Namespace, reserve: Callable[[int, int], float] | None = None) -> "eb.Study":
+    return eb.read(options.input, **pick(options, *READING), reserve=reserve)
 
 
 def pick(options: argparse.Namespace, *names: str) -> dict[str, Any]:

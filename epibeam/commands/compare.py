@@ -4,8 +4,8 @@ import argparse
 
 import epibeam as eb
 from epibeam.commands import Commands
-from epibeam.commands._sampling import MODELS, add_sampling_options, loci_lines, model_name, sampling
-from epibeam.commands._study import add_study_options, read_study
+from epibeam.commands._sampling import MODELS, add_sampling_options, loci_lines, model_name, read_to_fit, sampling
+from epibeam.commands._study import add_study_options
 from epibeam.staging import check_writable, staged, write_table
 
 BY_KIND = {"binary": MODELS, "categorical": ("beam3", "beam2", "epimode"), "quantitative": ("glm",)}
@@ -24,7 +24,7 @@ def _model_names(names: str) -> list[str]:
 
 
 def _compare(options: argparse.Namespace) -> None:
-    study = read_study(options)
+    study = read_to_fit(options, [getattr(eb.models, name)() for name in options.models or MODELS[:1]])
     able = ["glm"] if study.covariate_coding else BY_KIND[study.trait_kind]
     models = {name: getattr(eb.models, name)(prior=options.prior) for name in options.models or able}
     check_writable(options.out, ["compare.tsv"])

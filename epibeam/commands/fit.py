@@ -8,7 +8,7 @@ from typing import Any
 import epibeam as eb
 from epibeam.commands import Commands
 from epibeam.commands._jobs import jobs
-from epibeam.commands._sampling import MODELS, add_sampling_options, model_name, report, sampling
+from epibeam.commands._sampling import MODELS, add_sampling_options, model_name, read_to_fit, report, sampling
 from epibeam.commands._study import READING, add_study_options, pick, read_study
 from epibeam.errors import InputError
 from epibeam.staging import check_writable, folder_name, staged, write_table
@@ -29,7 +29,7 @@ def _fit(options: argparse.Namespace) -> None:
     if options.traits is not None:
         _fit_traits(options, model)
     else:
-        study = _checked(options)
+        study = _checked(options, model)
         _write(eb.fit(study, model, **sampling(options)), study, model, options)
 
 
@@ -44,7 +44,7 @@ def _fit_traits(options: argparse.Namespace, model: Any) -> None:
         for name in names
     }
     for own in each.values():  # a bad trait is refused before any is fitted
-        _checked(own)
+        _checked(own, model)
     waiting: deque[eb.Study] = deque()
 
     def studies() -> Iterator[tuple[str, "eb.Study"]]:
@@ -57,8 +57,10 @@ def _fit_traits(options: argparse.Namespace, model: Any) -> None:
         _write(idata, waiting.popleft(), model, each[name])
 
 
-def _checked(options: argparse.Namespace) -> "eb.Study":
-    study = read_study(options)
+def _checked(options: argparse.Namespace, model: Any) -> "eb.Study":
+    if options.scan and (options.permutations or options.traits):
+        raise InputError("--scan holds the hits of one trait, so it cannot go with --permutations or --traits")
+    study = read_to_fit(options, [model])
     from epibeam import files
     from epibeam.fitting import check_options
 
@@ -79,6 +81,7 @@ def _write(idata: Any, study: "eb.Study", model: Any, options: argparse.Namespac
         tests = eb.permutation_test(idata, study, model, **keywords)
     with staged(options.out, files.NAMES) as folder:
         recorded = pick(options, "input", *READING, "model", "prior", "permutations")
+        recorded["scan"] = options.scan and str(options.scan)
         files.write(idata, folder, study, recorded, options.command)
         if tests is not None:
             write_table(tests, folder / "permutations.tsv")

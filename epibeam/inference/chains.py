@@ -16,9 +16,10 @@ from epibeam.inference.guide import guide
 from epibeam.inference.kernel import VERDICTS, Mixture, Run, advance, most_draws, move_weights
 from epibeam.inference.partners import Partners, find_partners
 from epibeam.inference.proposal import MAX_SET
-from epibeam.inference.search import Search
+from epibeam.inference.search import DEFAULT_REACH, Reach, Search
 from epibeam.inference.trips import FIRST_LENGTH, next_length
 from epibeam.jobs import Workers
+from epibeam.memory import require
 from epibeam.models.model import Model
 from epibeam.models.posterior import Target
 
@@ -28,6 +29,7 @@ LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
 # Work is counted, not timed, so that a seed always gives the same draws.
 BUDGET, CALL_COST, STEP_COST, COUNT_COST = 1e9, 3e7, 100, 3
 LEAST_DRAWS = 8
+DRAW_COPIES = 4  # held at once while draws are joined, judged and exported
 CROWDED = 0.02  # the share of draws at a structure's limit that has it raised
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 
@@ -47,12 +49,13 @@ class Chains:
         seed: int,
         progress: Callable[[int], object],
         workers: Workers | None = None,
+        reach: Reach = DEFAULT_REACH,
     ) -> None:
         self.workers = workers or Workers()
         self.kin: Kin = {}
         self.study, self.model, self.panel = study, model, Panel.of(study)
         self.target = model.bind(study, FIRST_CAPACITY, self.panel)
-        self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants])
+        self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants], reach, self.workers)
         self.random = np.random.default_rng(seed)
         cores = self.target.own_cores()
         self.states = [State(self._dispersed_start(), cores) for _ in range(n_chains)]
@@ -106,6 +109,9 @@ class Chains:
             self.counting = COUNT_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
             self.spent += count * self.thin * (moving + self.counting) / (BUDGET * self.model.budget)
             parts.append(Draws.join(drawn, axis=0))
+            if not taken and until_spent == np.inf:
+                size = DRAW_COPIES * sum(part.nbytes for part in parts[0]) * (n_draws - count) / count
+                require(size, f"keeping {n_draws:,} draws of {len(runs)} chains", "ask for fewer draws")
             taken += count
             self.progress(count)
         return Draws.join(parts, axis=1)

@@ -8,7 +8,6 @@ from math import comb, log
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from epibeam.data.ld import clumps
 from epibeam.data.panel import Panel
@@ -33,14 +32,14 @@ class Reach(NamedTuple):
     progress: bool = False
 
 
-DEFAULT = Reach()
+DEFAULT_REACH: Reach = Reach()
 
 
 class Search:
     """Screens all pairs and triples that the budgets allow, then the neighbours of sets that chains visit."""
 
     def __init__(
-        self, panel: Panel, log_odds: np.ndarray, reach: Reach = DEFAULT, workers: Workers | None = None
+        self, panel: Panel, log_odds: np.ndarray, reach: Reach = DEFAULT_REACH, workers: Workers | None = None
     ) -> None:
         self.scanner, self.workers = Scanner(panel, log_odds), workers or Workers()
         self.scanner.run(*pieces(np.zeros((1, 1), int), np.zeros(1, int)), keep=1)  # compile once, not in each thread
@@ -64,6 +63,7 @@ class Search:
         self.coverage = {
             "share_of_pairs": _n_pairs(bands) / comb(n, 2) if n > 1 else 1.0,
             "pairs": _n_pairs(bands),
+            "leading": n_leading,
             "all_triples": triples,
             "seeds": len(reach.seeds),
         }
@@ -112,7 +112,7 @@ class Search:
         if not work:
             return
         found, total = [], sum(piece.n_sets for piece in work)
-        with tqdm(desc="search", total=total, unit=" sets", unit_scale=True, leave=False, disable=not progress) as bar:
+        with self.workers.bar(total, "sets", progress, desc="screening", unit_scale=True) as bar:
             jobs = [(piece, keep, present) for piece in work]
             for piece, hits in zip(work, self.workers.map(_screen_piece, jobs, self.scanner), strict=True):
                 found.append(hits)
