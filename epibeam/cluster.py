@@ -5,15 +5,20 @@ The scheduler imports this module, so it imports nothing slow, and all that it s
 
 import ctypes
 import gc
+import logging
 import pickle
 import platform
 import threading
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from importlib import import_module
+from itertools import chain
+from math import inf
 from typing import Any, Self
 
 from threadpoolctl import threadpool_limits
@@ -24,12 +29,16 @@ from epibeam.errors import InputError
 try:
     import cloudpickle
     import distributed
+    from distributed.comm import CommClosedError
 except ImportError as error:
     raise InputError("a cluster needs Dask: install it with `pip install 'epibeam[dask]'`") from error
 
 CONNECTING = 10  # seconds
+ATTEMPTS, DIED = 4, "workers died each time they ran one job; check their memory and time limits"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 OPENING = threading.Lock()
+
+log = logging.getLogger("epibeam")
 
 
 class Parcel:
@@ -52,6 +61,34 @@ class Parcel:
         return self.value
 
 
+@dataclass
+class Shared:
+    value: object
+    source: Any = None  # its future on the cluster
+    copies: dict[str | None, Any] = field(default_factory=dict)  # that of each worker's own copy
+
+
+@dataclass
+class Job:
+    task: bytes
+    outcome: Future = field(default_factory=Future)
+    attempt: Future = field(default_factory=Future)
+    worker: str | None = None
+    attempts: int = 0
+
+    def finish(self, attempt: Future) -> None:
+        if attempt is self.attempt:
+            self.attempt = Future()  # or a cycle would keep the result on its worker
+            try:
+                self.outcome.set_result(attempt.result())
+            except BaseException as error:
+                self.outcome.set_exception(error)
+
+    def withdraw(self) -> None:
+        attempt, self.attempt = self.attempt, Future()
+        attempt.cancel()
+
+
 class Cluster:
     """Sends each job to the least busy worker, and shared values once to each worker that needs them.
 
@@ -60,80 +97,99 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self.own = isinstance(client, str)
-        if client == "":  # Dask would start a cluster of its own
-            raise InputError("the scheduler's address is empty")
         if not (self.own or isinstance(client, distributed.Client)):
             raise InputError(f"client must be a Dask Client or a scheduler's address, not {type(client).__name__}")
+        if client == "":  # Dask would start a cluster of its own
+            raise InputError("the scheduler's address is empty")
         try:
             self.client = distributed.Client(client, timeout=CONNECTING, set_as_default=False) if self.own else client
         except (OSError, ValueError) as error:
             raise InputError(f"{client}: cannot reach a Dask scheduler there: {error}") from error
         self.address = self.client.scheduler.address if self.client.scheduler else "the Dask client"
-        # By function and id: a shared value, its future, and that of each worker's own copy.
-        self.sent: dict[str, dict[int, tuple[object, Any, dict[str, Any]]]] = {}
-        self.threads: dict[str, int] = {}
-        self.counted = -1.0
-        self.running: dict[Future, str | None] = {}
+        self.sent: dict[str, list[Shared]] = {}  # by function, what it last shared
+        self.shared: list[Shared] = []
+        self.jobs: list[Job] = []
+        self.threads: dict[str, int] = {}  # by worker
+        self.counted = -inf
 
     def close(self) -> None:
-        self.sent = {}
+        self.sent, self.shared = {}, []
         if self.own:
             self.client.close()
 
     @contextmanager
-    def pool(self, name: str, shared: Sequence[object]) -> Iterator[Self]:
-        earlier = self.sent.get(name, {})
-        self.sent[name] = {id(value): earlier.get(id(value), (value, None, {})) for value in shared}
-        self.name, self.ids = name, [id(value) for value in shared]
+    def pool(self, name: str, values: Sequence[object]) -> Iterator[Self]:
+        earlier = {id(shared.value): shared for shared in self.sent.get(name, [])}
+        self.shared = self.sent[name] = [earlier.get(id(value)) or Shared(value) for value in values]
         try:
             yield self
         finally:
-            for future in self.running:
-                future.cancel()
-            self.running = {}
+            for job in self.jobs:
+                job.withdraw()
+            self.jobs = []
 
     def size(self) -> int:
-        if time.monotonic() > self.counted + 1:  # workers come and go
+        """The workers' threads. Ask often, since this is also what notices that workers have come and gone."""
+        self.jobs = [job for job in self.jobs if not job.outcome.done()]
+        if time.monotonic() > self.counted + 1:
             with self._errors():
-                self.threads, self.counted = self.client.nthreads(), time.monotonic()
+                before, self.threads = self.threads, self.client.nthreads()
+                if not self.threads and (before or self.counted == -inf):
+                    log.warning(f"Waiting for workers to join {self.address}")
+                if before and before.keys().isdisjoint(self.threads):
+                    self._start_again()
+            self.counted = time.monotonic()
         return max(sum(self.threads.values()), 1)
 
     def submit(self, function: Callable, job: object) -> Future:
-        self.running = {future: worker for future, worker in self.running.items() if not future.done()}
-        busy = list(self.running.values())
-        worker = min(self.threads, key=lambda worker: busy.count(worker) / self.threads[worker], default=None)
-        place = {"workers": worker, "allow_other_workers": True} if worker else {}
+        self.jobs.append(Job(cloudpickle.dumps((function, job))))
         with self._errors():
-            parcels = [self._copy(number, str(worker), place) for number in self.ids]
-            executor = self.client.get_executor(pure=False, **place)
-            future = executor.submit(_run, __version__, cloudpickle.dumps((function, job)), *parcels)
-        self.running[future] = worker
-        return future
+            self._send(self.jobs[-1])
+        return self.jobs[-1].outcome
 
     def result(self, future: Future) -> Any:
         with self._errors():
             return future.result()
 
-    def _copy(self, number: int, worker: str, place: dict[str, Any]) -> Any:
-        """Dask would drop a mere replica whenever no job was waiting for it."""
-        value, source, copies = self.sent[self.name][number]
-        if source is None:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                source = self.client.submit(Parcel, cloudpickle.dumps(value), pure=False, **place)
-            self.sent[self.name][number] = value, source, copies
-        if worker not in copies:
-            copies[worker] = self.client.submit(_same, source, pure=False, **place)
-        return copies[worker]
+    def _send(self, job: Job) -> None:
+        busy = Counter(other.worker for other in self.jobs)
+        job.worker = min(self.threads, key=lambda worker: busy[worker] / self.threads[worker], default=None)
+        place = {"pure": False} | ({"workers": job.worker, "allow_other_workers": True} if job.worker else {})
+        for shared in self.shared:
+            if shared.source is None:
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    shared.source = self.client.submit(Parcel, cloudpickle.dumps(shared.value), **place)
+            if job.worker not in shared.copies:  # Dask would drop a mere replica whenever no job was waiting for it
+                shared.copies[job.worker] = self.client.submit(_same, shared.source, **place)
+        parcels = [shared.copies[job.worker] for shared in self.shared]
+        job.attempt = self.client.get_executor(**place).submit(_run, __version__, job.task, *parcels)
+        job.attempt.add_done_callback(job.finish)
+        job.attempts += 1
+
+    def _start_again(self) -> None:
+        """Once a cluster has been empty, Dask never gives a new worker a task that preferred an old one."""
+        for shared in chain(*self.sent.values()):
+            shared.source, shared.copies = None, {}
+        for job in self.jobs:
+            job.withdraw()
+            if job.attempts == ATTEMPTS:
+                raise InputError(f"{self.address}: {DIED}")
+            if not job.outcome.done():
+                self._send(job)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except distributed.KilledWorker as error:
-            raise InputError(f"{self.address}: workers died each time they ran one job; check their memory") from error
-        except (OSError, CancelledError) as error:
-            raise InputError(f"{self.address}: lost the Dask cluster: {error}") from error
+            raise InputError(f"{self.address}: {DIED}") from error
+        except ImportError as error:
+            raise InputError(f"{self.address}: a worker lacks a package that this machine has: {error}") from error
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, CommClosedError | CancelledError):
+                raise
+            raise InputError(f"{self.address}: the Dask scheduler has stopped, or cannot be reached") from error
 
 
 def wake(address: str) -> None:

@@ -109,11 +109,12 @@ class Workers:
         with self.cluster.pool(name, shared) if self.cluster else Threads(jobs, shared, at_once) as pool:
             while True:
                 resuming = checkpoint and name in checkpoint and name not in self.firsts
-                for job in islice(rest, max((1 if resuming else 2 * pool.size()) - len(running), 0)):
+                room = 2 * pool.size()
+                for job in islice(rest, max((1 if resuming else room) - len(running), 0)):
                     start(job)
                 if not queue:
                     return
-                running -= wait(running, return_when=FIRST_COMPLETED).done
+                running -= wait(running, timeout=1, return_when=FIRST_COMPLETED).done
                 while queue and queue[0][1] not in running:
                     own, future, reused = queue.popleft()
                     result = pool.result(future)

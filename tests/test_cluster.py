@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import time
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def test_a_scan_is_the_same_on_a_cluster_that_loses_a_worker(client, monkeypatch
 
     def submit(cluster, *job, real=Cluster.submit):
         future = real(cluster, *job)
-        killed.append(cluster.running[future])
+        killed.append(cluster.jobs[-1].worker)
         if len(killed) == 7:  # both workers hold the study by now, and this job is not done
             os.kill(pids[killed[-1]], signal.SIGKILL)
         return future
@@ -65,16 +66,27 @@ def test_the_command_fits_each_trait_on_a_cluster_as_it_would_alone(client, bed,
     assert odd != third == (tmp_path / "one/variants.tsv").read_bytes()
 
 
-def test_a_jobs_refusal_reaches_the_caller_and_nothing_stays_on_the_workers(client):
-    studies = {"height": small_study(0).with_trait(np.arange(300.0))}
-    with pytest.raises(eb.InputError, match="height: beam3 takes a binary"):
-        dict(eb.fit_traits(studies, MODEL, client=client))
+def test_nothing_stays_on_the_workers_and_a_jobs_refusal_reaches_the_caller(client):
     assert map_jobs(divmod, range(5), 2, client=client) == [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0)]
     for _ in range(100):
         if not (held := any(client.has_what().values())):
             break
         time.sleep(0.02)
     assert not held
+    studies = {"height": small_study(0).with_trait(np.arange(300.0))}
+    with pytest.raises(eb.InputError, match="height: beam3 takes a binary"):
+        dict(eb.fit_traits(studies, MODEL, client=client))
+
+
+def test_jobs_go_on_when_every_worker_is_replaced(client):
+    def work(job, doomed):
+        if os.getpid() in doomed:
+            for pid in sorted(doomed, key=os.getpid().__eq__):  # itself last
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        return job * job
+
+    assert map_jobs(work, range(2), list(client.run(os.getpid).values()), client=client) == [0, 1]
 
 
 def test_a_scheduler_that_does_not_answer_gets_one_message(bed, tmp_path, monkeypatch, capsys):

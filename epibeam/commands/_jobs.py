@@ -1,6 +1,7 @@
 """The options that say where work is done, and where it is kept meanwhile."""
 
 import argparse
+import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ def _address(address: str) -> str:
     try:
         from epibeam.cluster import wake
 
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its tracebacks would bury our one message
         wake(address.strip())
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
