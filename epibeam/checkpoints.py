@@ -139,7 +139,7 @@ class Checkpoint:
             raise InputError(f"{self.folder / HEADER}: is damaged, or is not a checkpoint of epibeam") from error
         if newer:
             raise InputError(f"{self.folder}: this checkpoint needs epibeam {version} or later")
-        if differing := [name for name, digest in self.identity.items() if theirs.get(name) != digest]:
+        if differing := [name for name, digest in self.identity.items() if theirs.get(name, digest) != digest]:
             cause = "task" if "task" in differing else ", ".join(differing)
             raise InputError(
                 f"{self.folder}: this checkpoint is of another run (it differs in: {cause}); "

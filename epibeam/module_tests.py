@@ -15,13 +15,16 @@ from epibeam.diagnostics.modules import find_modules
 from epibeam.diagnostics.summaries import module_table, run_record
 from epibeam.errors import InputError
 from epibeam.fitting import check_options
-from epibeam.inference.chains import Chains
+from epibeam.inference.adapt import Kin
+from epibeam.inference.chains import MAX_CAPACITY, Chains
 from epibeam.inference.search import PAIR_BUDGET, Reach
-from epibeam.jobs import map_jobs
+from epibeam.jobs import Workers
 from epibeam.models.model import Model
+from epibeam.runtime import jax_settings
 from epibeam.significance.counting import count_table
 
 DRAWS = 128  # of one chain, for each permutation
+BATCH, FEW_VARIANTS = 20, 5000  # in a small study, this many shuffles make a job, and share what they learn of LD
 IN_MEMORY = 1 << 28  # bytes of genotypes, summed over the shuffles that one machine fits at once
 MOST_TESTED = 10  # variants in a χ² table
 
@@ -49,39 +52,43 @@ def permutation_test(
     if search.get("seeds"):
         raise InputError("a scan seeded the fit, and no shuffle would have that help; fit with search_pairs instead")
     modules, pairs = _modules(idata, study), search.get("pairs", PAIR_BUDGET)
-    sizes, chances = modules["size"].to_numpy(), modules["p_cores"].to_numpy()
-    rivals = map_jobs(
-        _shuffle,
-        range(permutations * (len(modules) > 0)),
-        (study, model, int(seed), pairs),
-        client=client,
-        checkpoint=checkpoint,
-        identity={"data": study, "model": model, "seed": seed, "search_pairs": pairs},
-        progress=progress,
-        unit="permutations",
-        at_once=max(IN_MEMORY // study.packed.nbytes, 1),
-    )
-    exceeded = np.zeros((2, len(modules)))
-    for best in rivals:
-        exceeded += [np.append(best, 0).take(sizes, mode="clip") >= chances, best.max() >= chances]
+    sizes, chances = modules["size"].to_numpy(int), modules["p_cores"].to_numpy()
+    total, step = permutations * (len(modules) > 0), BATCH if study.n_variants <= FEW_VARIANTS else 1
+    batches = [range(max(start, 0), min(start + step, total)) for start in range(1 - step, total, step) if total]
+    exceeded, at_once = np.zeros((2, len(modules))), max(IN_MEMORY // study.packed.nbytes, 1)
+    with (
+        jax_settings(),
+        Workers(
+            client, checkpoint, task="permutations", data=study, model=model, seed=seed, search_pairs=pairs
+        ) as workers,
+        workers.bar(total, "permutations", progress) as bar,
+    ):
+        for rivals in workers.map(_shuffles, batches, (study, model, int(seed), pairs), key=repr, at_once=at_once):
+            for best in rivals:
+                exceeded += [best[sizes] >= chances, best.max() >= chances]
+            bar.update(len(rivals))
     p_value, p_adjusted = (1 + exceeded) / (1 + permutations)
     return modules.assign(p_value=p_value, p_adjusted=p_adjusted)
 
 
-def _shuffle(number: int, shared: tuple[Study, Model, int, int]) -> np.ndarray:
-    """By size, the chance of the likeliest module in one shuffle of the trait."""
+def _shuffles(numbers: range, shared: tuple[Study, Model, int, float]) -> np.ndarray:
     study, model, seed, pairs = shared
-    random, stratum = np.random.default_rng([number, seed]), study.stratum_codes()[1]
+    kin: Kin = {}
+    return np.array([_shuffle(study, model, pairs, np.random.default_rng([number, seed]), kin) for number in numbers])
+
+
+def _shuffle(study: Study, model: Model, pairs: float, random: np.random.Generator, kin: Kin) -> np.ndarray:
+    """By size, the chance of the likeliest module in one shuffle of the trait."""
+    stratum = study.stratum_codes()[1]
     order = np.empty(study.n_people, int)
     order[np.argsort(stratum, kind="stable")] = np.lexsort((random.random(study.n_people), stratum))
     moved = {name: study.dataset[name].variable[order] for name in ("trait", "covariates")}
     shuffled = replace(study, dataset=study.dataset.assign(moved))
-    chains = Chains(shuffled, model, 1, int(random.integers(1 << 62)), lambda _: None, reach=Reach(pairs))
+    chains = Chains(shuffled, model, 1, int(random.integers(1 << 62)), lambda _: None, reach=Reach(pairs), kin=kin)
     chains.warm_up(rounds=1)
     found = find_modules(chains.sample(DRAWS, until_spent=1), study.variants).query("kind == 'epistatic'")
-    sizes = found["size"].to_numpy(int)
-    best = np.zeros(sizes.max(initial=0) + 1)
-    np.maximum.at(best, sizes, found["p_cores"].to_numpy(float))
+    best = np.zeros(MAX_CAPACITY + 1)
+    np.maximum.at(best, found["size"].to_numpy(int), found["p_cores"].to_numpy(float))
     return best
 
 

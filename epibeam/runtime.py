@@ -116,6 +116,12 @@ class Threads:
         return future.result()
 
 
+def on_all_cores(function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
+    """For work that cannot be sent to a cluster. Other work goes through `epibeam.jobs`."""
+    with Threads(jobs) as pool:
+        return [future.result() for future in [pool.submit(function, job) for job in jobs]]
+
+
 def native(function: Callable[P, R]) -> Callable[..., R]:
     """Jit a function as one machine-code routine, loops and branches included.
 

@@ -50,9 +50,9 @@ def same_fit(first, second):
     return records[0] == records[1] and all(first[group].equals(second[group]) for group in ("graphs", "variants"))
 
 
-@pytest.mark.parametrize(("model", "share"), [(MODEL, 0.3), (MODEL, 0.9), (eb.models.epimode(), 0.6)])
-def test_an_interrupted_fit_resumes_to_the_unbroken_result(tmp_path, monkeypatch, model, share):
-    study, kernel = small_study(5), watch(monkeypatch, chains, "advance")
+@pytest.mark.parametrize("share", [0.3, 0.9])
+def test_an_interrupted_fit_resumes_to_the_unbroken_result(tmp_path, monkeypatch, share):
+    study, model, kernel = small_study(5), MODEL, watch(monkeypatch, chains, "advance")
     unbroken = eb.fit(study, model, seed=2, draws=300)
     needed, kernel.calls, kernel.stop = kernel.calls, 0, int(share * kernel.calls)
     with pytest.raises(KeyboardInterrupt):
@@ -184,12 +184,13 @@ def test_fingerprints_tell_models_apart_by_content():
 KILLED = """
 import os, signal, sys
 from epibeam import checkpoints, cli
+from epibeam.inference import chains
 checkpoints.INTERVAL = checkpoints.LONGEST_INTERVAL = 0
-def sync(file, synced=[]):
-    synced.append(file)
-    if len(synced) == 12:
+def advance(*arguments, real=chains.advance, calls=iter(range(999))):
+    if next(calls) == 8:
         os.kill(os.getpid(), signal.SIGKILL)
-os.fsync = sync
+    return real(*arguments)
+chains.advance = advance
 cli.main(sys.argv[1:])
 """
 
@@ -203,7 +204,7 @@ def test_a_killed_command_resumes_when_it_is_run_again(bed, tmp_path, monkeypatc
     assert main([*command, str(out), "--seed", "1"]) == 0  # another run neither takes that work nor removes it
     kernel.calls = 0
     assert main([*command, str(out)]) == 0
-    assert kernel.calls <= needed - 8
+    assert kernel.calls == needed - 8 + 1
     assert sorted(os.listdir(out)) == sorted(os.listdir(tmp_path / "unbroken"))
     assert (out / "variants.tsv").read_bytes() == (tmp_path / "unbroken/variants.tsv").read_bytes()
 

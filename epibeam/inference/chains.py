@@ -37,7 +37,7 @@ ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 class Chains:
     """The host's side of sampling. Use it under `jax_settings`.
 
-    `spent` is the share of the budget of work that the chains have used.
+    `spent` is the share of the budget of work that the chains have used. Chains on the same genotypes may share `kin`.
     A checkpoint holds only the kernel's results: a resumed run takes every step here again, so none may read a clock.
     """
 
@@ -50,9 +50,10 @@ class Chains:
         progress: Callable[[int], object],
         workers: Workers | None = None,
         reach: Reach = DEFAULT_REACH,
+        kin: Kin | None = None,
     ) -> None:
         self.workers = workers or Workers()
-        self.kin: Kin = {}
+        self.kin = {} if kin is None else kin
         self.study, self.model, self.panel = study, model, Panel.of(study)
         self.target = model.bind(study, FIRST_CAPACITY, self.panel)
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants], reach, self.workers)
