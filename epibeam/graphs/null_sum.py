@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from epibeam.graphs.graph import Graph
+from epibeam.graphs.graph import EMPTY, Graph
 from epibeam.graphs.memo import NULL, Memo, SetScores
 from epibeam.graphs.structure import Total
 from epibeam.runtime import LOG_ZERO, repeat
@@ -33,6 +33,16 @@ class ForestWeights(NamedTuple):
     edge: Array
 
 
+class Sifted(NamedTuple):
+    """What a pass over the live links finds."""
+
+    n_live: Array
+    merit: Array  # the greatest, of a link between two labels
+    a: Array  # those labels; -1 when no link has merit
+    b: Array
+    inside: Array  # log(1 + Σ exp gain) over the links that lay within one label
+
+
 class NullSum:
     """Call it on a graph for the log of the sum over all graphs on the same variants."""
 
@@ -40,87 +50,103 @@ class NullSum:
         self.weights, self.group_size, self.log_dependence = weights, group_size, log_dependence
         self.group_sum = GroupSum(weights, group_size)
         self.groups = Memo(1 << 12, group_size + 1)
-        self.single = jax.new_ref(jnp.zeros(capacity))
+        # The scores of each slot and pair of slots, for the variants that the slots `held` at the last call.
+        self.held = jax.new_ref(jnp.full(capacity, EMPTY, jnp.int32))
+        self.pairs = jax.new_ref(jnp.zeros((capacity, capacity)))
         self.in_clique = jax.new_ref(jnp.zeros(capacity, bool))
         pairs = capacity * (capacity - 1) // 2 + 1
-        self.first, self.second = (jax.new_ref(jnp.zeros(pairs, int)) for _ in range(2))
+        self.first, self.second, self.live = (jax.new_ref(jnp.zeros(pairs, jnp.uint32)) for _ in range(3))
         self.gain, self.rank = (jax.new_ref(jnp.zeros(pairs)) for _ in range(2))
 
     def __call__(self, graph: Graph, scores: SetScores) -> Total:
-        n_links = self._list_links(graph, scores)
+        self._score_pairs(graph, scores)
+        n_links = self._list_links(graph)
         group, full = self._form_groups(graph, n_links)
-        fits = self._strongest(n_links, group, lambda n, a, b: self.rank[n])[0] < 1.5 * TIER
+        fits = self._sift(self._revive(n_links), group, lambda n, a, b: self.rank[n]).merit < 1.5 * TIER
         within = self._within(graph, scores, jnp.where(fits & (graph.variants >= 0), group, -1))
         return Total(jnp.where(fits, within + self._between(group, n_links * fits), jnp.inf), full | ~fits)
 
-    def _list_links(self, graph: Graph, scores: SetScores) -> Array:
+    def _score_pairs(self, graph: Graph, scores: SetScores) -> None:
+        changed = self.held[...] != graph.variants
+        self.held[...] = graph.variants
+
+        def score(i: Array, j: Array) -> None:
+            self.pairs[jnp.maximum(i, j), jnp.minimum(i, j)] = scores.of_pair(i, j)[NULL]
+
+        repeat(0, graph.size, lambda i: repeat(0, graph.size * changed[i], lambda j: score(i, j)))
+
+    def _list_links(self, graph: Graph) -> Array:
         """Record each pair's gain: the log share that an edge or a clique of the two adds to the sum."""
         cliques, size, edge = self.weights
         merged = cliques[graph.size, graph.size - 1] - cliques[graph.size, graph.size] + size[2] - 2 * size[1]
-        prior = jnp.logaddexp(edge, merged)
+        prior, zero = jnp.logaddexp(edge, merged), jnp.uint32(0)
 
         def row(i: Array, n: Array) -> Array:
             self.in_clique[i] = (graph.links[i] == CLIQUE).sum() > 1
 
             def pair(offset: Array, n: Array) -> Array:
-                j = i - offset
-                score = scores.of_pair(i, j)[NULL]
-                self.single[i] = jnp.where(j == i, score, self.single[i])
-                gain = score - self.single[i] - self.single[j] + prior
+                j = i - 1 - offset
+                gain = self.pairs[i, j] - self.pairs[i, i] - self.pairs[j, j] + prior
                 kind = graph.links[i, j]
                 self.first[n], self.second[n], self.gain[n] = i, j, gain
                 binding = (gain > STRONG) | (kind > 0) & (self.in_clique[i] | self.in_clique[j])
                 self.rank[n] = gain + TIER * jnp.where(binding, 2, kind > 0)
-                return n + ((j < i) & ((kind > 0) | (gain > jnp.minimum(NEGLIGIBLE, self.log_dependence))))
+                return n + ((kind > 0) | (gain > jnp.minimum(NEGLIGIBLE, self.log_dependence)))
 
-            return lax.fori_loop(0, i + 1, pair, n)
+            return lax.fori_loop(zero, i, pair, n)
 
-        return lax.fori_loop(0, graph.size, row, jnp.int64(0))
+        return lax.fori_loop(zero, jnp.uint32(graph.size), row, zero)
 
-    def _strongest(self, n_links: Array, label: Array, merit: Callable[..., Array]) -> tuple[Array, Array, Array]:
-        """The greatest merit of a link between two labels, and those labels; -1 when none has merit."""
+    def _revive(self, n_links: Array) -> Array:
+        def enter(n: Array) -> None:
+            self.live[n] = n
 
-        def compare(n: Array, best: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        repeat(jnp.uint32(0), n_links, enter)
+        return n_links
+
+    def _sift(self, n_live: Array, label: Array, merit: Callable[..., Array]) -> Sifted:
+        """Find the best live link. Those within one label or with no merit are dropped, so later passes are short."""
+
+        def visit(i: Array, found: Sifted) -> Sifted:
+            self.live[found.n_live] = self.live[i]
+            n = self.live[found.n_live]  # read back, or XLA would copy the ref
             a, b = label[self.first[n]], label[self.second[n]]
-            value = merit(n, a, b)
-            better = (a != b) & (value > best[0])
-            return jnp.where(better, value, best[0]), jnp.where(better, a, best[1]), jnp.where(better, b, best[2])
+            value = jnp.where(a == b, -jnp.inf, merit(n, a, b))
+            inside = lax.cond(a == b, lambda: jnp.logaddexp(found.inside, self.gain[n]), lambda: found.inside)
+            a, b = jnp.where(value > found.merit, a, found.a), jnp.where(value > found.merit, b, found.b)
+            return Sifted(found.n_live + (value > -jnp.inf), jnp.maximum(value, found.merit), a, b, inside)
 
-        return lax.fori_loop(0, n_links, compare, (-jnp.inf, jnp.int32(-1), jnp.int32(-1)))
+        zero, none = jnp.uint32(0), jnp.int32(-1)
+        return lax.fori_loop(zero, n_live, visit, Sifted(zero, jnp.float64(-jnp.inf), none, none, jnp.float64(0)))
 
     def _form_groups(self, graph: Graph, n_links: Array) -> tuple[Array, Array]:
         """Label each slot's group, merging by rank while groups fit; and whether binding links filled one."""
 
         def merge(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-            label, size, full, _ = carry
+            label, size, full, n_live = carry
 
             def merit(n: Array, a: Array, b: Array) -> Array:
                 wanted = (self.rank[n] > self.log_dependence) & (size[a] + size[b] <= self.group_size)
                 return jnp.where(wanted, self.rank[n], -jnp.inf)
 
-            rank, a, b = self._strongest(n_links, label, merit)
+            n_live, rank, a, b, _ = self._sift(n_live, label, merit)
             full |= (rank > 1.5 * TIER) & (size[a] + size[b] == self.group_size)
-            return jnp.where(label == b, a, label), size + jnp.where(graph.slots == a, size[b], 0), full, a >= 0
+            return jnp.where(label == b, a, label), size + jnp.where(graph.slots == a, size[b], 0), full, n_live
 
-        start = (graph.slots, jnp.ones_like(graph.slots), jnp.bool(False), n_links > 0)
-        label, _, full, _ = lax.while_loop(lambda carry: carry[3], merge, start)
+        start = (graph.slots, jnp.ones_like(graph.slots), jnp.bool(False), self._revive(n_links))
+        label, _, full, _ = lax.while_loop(lambda carry: carry[3] > 0, merge, start)
         return label, full
 
     def _between(self, group: Array, n_links: Array) -> Array:
         """Join the groups, strongest link first. Each join adds at most one link, so no cycle is counted."""
 
-        def join(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            label, total, _ = carry
-            _, a, b = self._strongest(n_links, label, lambda n, a, b: self.gain[n])
+        def join(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+            label, total, joined, n_live = carry
+            n_live, _, a, b, inside = self._sift(n_live, label, lambda n, a, b: self.gain[n])
+            return jnp.where(label == b, a, label), total + jnp.where(joined, inside, 0), a >= 0, n_live
 
-            def add(n: Array, factor: Array) -> Array:
-                x, y = label[self.first[n]], label[self.second[n]]
-                across = (x == a) & (y == b) | (x == b) & (y == a)
-                return lax.cond(across, lambda: jnp.logaddexp(factor, self.gain[n]), lambda: factor)
-
-            return jnp.where(label == b, a, label), total + lax.fori_loop(0, n_links, add, 0.0), a >= 0
-
-        return lax.while_loop(lambda carry: carry[2], join, (group, jnp.float64(0), n_links > 0))[1]
+        start = (group, jnp.float64(0), jnp.bool(False), self._revive(n_links))
+        return lax.while_loop(lambda carry: carry[3] > 0, join, start)[1]
 
     def _within(self, graph: Graph, scores: SetScores, group: Array) -> Array:
         """Multiply the groups' polynomials, and weigh each number of cliques by its prior."""
