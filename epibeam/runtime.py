@@ -17,6 +17,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from epibeam.errors import InputError
+from epibeam.tracing import kept
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -127,7 +128,7 @@ def native(function: Callable[P, R]) -> Callable[..., R]:
 
     XLA's CPU runtime otherwise dispatches each operation by itself, which dominates scalar code. The
     attribute is the one that XLA puts on small loops. Inside, avoid what needs that runtime: sort,
-    scatter of many elements, linear algebra, and reductions over large arrays.
+    scatter of many elements, linear algebra, and reductions over large arrays. It cannot be vmapped.
     """
 
     @jax.jit
@@ -136,7 +137,7 @@ def native(function: Callable[P, R]) -> Callable[..., R]:
         used = [lax.slice(leaf, (0,) * leaf.ndim, (1,) * leaf.ndim) != 0 for leaf in jax.tree.leaves((args, kwargs))]
         return function(*args, **kwargs), used
 
-    @jax.jit
+    @kept
     @wraps(function)
     def outer(*args: P.args, **kwargs: P.kwargs) -> R:
         args, kwargs = lax.optimization_barrier((args, kwargs))  # or a caller's constants would be folded in

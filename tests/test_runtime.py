@@ -27,7 +27,8 @@ def test_the_kernels_lower_for_cuda_with_no_call_to_the_host(monkeypatch):
     def lowering(name, kernel):
         def call(*arguments):
             if name not in programs:
-                programs[name] = kernel.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+                with jax.default_device(None):  # or the trace would be the one kept for the CPU
+                    programs[name] = kernel.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
             return kernel(*arguments)
 
         return call
