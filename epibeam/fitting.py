@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -18,7 +17,7 @@ from epibeam.diagnostics.drawing import ShownGraph
 from epibeam.diagnostics.effects import Effects
 from epibeam.diagnostics.export import FORMAT, InferenceData, export
 from epibeam.diagnostics.loci import Loci, find_loci
-from epibeam.errors import InputError
+from epibeam.errors import MAX_SEED, whole
 from epibeam.footprint import require_room
 from epibeam.graphs.cliques import Cliques
 from epibeam.inference.chains import LEAST_DRAWS, Chains
@@ -35,7 +34,7 @@ from epibeam.runtime import jax_settings
 FIRST_DRAWS, MOST_DRAWS = 400, 4000  # for each chain, in one attempt
 SLOW = 60  # the ESS for each chain below which an attempt has far to go
 RETRY = 4  # the next attempt may take this many times the work
-LIMITS = {"chains": (1, 64), "draws": (LEAST_DRAWS, 1_000_000), "seed": (0, 2**63 - 1), "permutations": (1, 1_000_000)}
+LIMITS = {"chains": (1, 64), "draws": (LEAST_DRAWS, 1_000_000), "seed": (0, MAX_SEED), "permutations": (1, 1_000_000)}
 LIMITS["more_draws"] = (0, LIMITS["draws"][1])
 
 
@@ -101,9 +100,7 @@ def prior_graphs(study: Study, model: Model, *, draws: int = 200, seed: int = 0)
 
 def check_options(**options: Any) -> None:
     for name, value in options.items():
-        least, most = LIMITS[name]
-        if not (isinstance(value, Integral) and least <= int(value) <= most):
-            raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
+        whole(name, value, *LIMITS[name])
 
 
 class Fit:

@@ -6,6 +6,7 @@ import sys
 import epibeam as eb
 from epibeam.commands import Commands
 from epibeam.commands._sampling import report
+from epibeam.errors import MAX_SEED, whole
 
 
 def register(commands: Commands) -> None:
@@ -15,9 +16,7 @@ def register(commands: Commands) -> None:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    from epibeam.fitting import check_options
-
-    check_options(seed=options.seed)
+    whole("seed", options.seed, 0, MAX_SEED)
     study, truth = eb.simulate.planted_study(seed=options.seed)
     effects = {members: "interaction of " + " and ".join(members) for members in truth}
     effects |= {members: f"main effect of {members[0]}" for members in truth if len(members) == 1}

@@ -1,7 +1,6 @@
 """BEAM's B statistic (Zhang and Liu 2007), which tests a set of variants for association."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from scipy.special import chdtrc, gammaln, xlogy
 
 from epibeam.data import bits
 from epibeam.data.study import Study
-from epibeam.errors import InputError
+from epibeam.errors import InputError, whole
 
 METHODS = ("auto", "asymptotic", "permutation")
 MAX_SNPS, MAX_PERMUTATIONS = 12, 10**8
@@ -44,8 +43,7 @@ def b_statistic(
         raise InputError(f"the B statistic takes 1 to {MAX_SNPS} SNPs, with at least one that is not given")
     if method not in METHODS:
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    if not isinstance(permutations, Integral) or not 1 <= permutations <= MAX_PERMUTATIONS:
-        raise InputError(f"permutations must be a whole number from 1 to {MAX_PERMUTATIONS:,}, not {permutations!r}")
+    whole("permutations", permutations, 1, MAX_PERMUTATIONS)
 
     calls = bits.unpack(study.packed[study.index(members)], study.n_people).T
     strata = study.stratum_codes()[1]
@@ -55,21 +53,21 @@ def b_statistic(
     def table(variants: slice, people: np.ndarray) -> _Table:
         return _Table(calls[people, variants], study.trait[people], strata[people])
 
-    whole, part = table(slice(None), complete), table(slice(len(subset)), complete)
-    b = whole.b() - part.b()
-    statistic, df = 2 * (b + whole.c - part.c), whole.df - part.df
+    full, part = table(slice(None), complete), table(slice(len(subset)), complete)
+    b = full.b() - part.b()
+    statistic, df = 2 * (b + full.c - part.c), full.df - part.df
     for j in range(len(subset), len(members)):  # each variant is also scored on those who lack another's call
         if (called[:, j] > complete).any():
             b += table(slice(j, j + 1), called[:, j]).b() - table(slice(j, j + 1), complete).b()
 
     asymptotic = max(chdtrc(df, max(statistic, 0)), np.finfo(float).tiny) if df else 1.0
     if method == "auto":
-        method = "asymptotic" if df == 0 or (whole.is_regular() and part.is_regular()) else "permutation"
+        method = "asymptotic" if df == 0 or (full.is_regular() and part.is_regular()) else "permutation"
     p_value, p_error = asymptotic, np.nan
     if method == "permutation":
-        shuffles = whole.permuted(len(subset), int(permutations), np.random.default_rng(seed))
-        observed = whole.b() - 1e-9 * max(abs(whole.b()), 1)
-        p_value = (1 + sum((whole.b(cases) >= observed).sum() for cases in shuffles)) / (1 + permutations)
+        shuffles = full.permuted(len(subset), int(permutations), np.random.default_rng(seed))
+        observed = full.b() - 1e-9 * np.maximum(abs(full.b()), 1)
+        p_value = (1 + sum((full.b(cases) >= observed).sum() for cases in shuffles)) / (1 + permutations)
         p_error = np.sqrt(p_value * (1 - p_value) / permutations)
     entries = {"b": b, "statistic": statistic, "df": df, "p_value": p_value, "p_error": p_error, "method": method}
     return pd.Series(entries | {"p_asymptotic": asymptotic, "people": int(complete.sum())})

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from epibeam.errors import InputError
+from epibeam.errors import MAX_SEED, InputError, whole
 from epibeam.runtime import jax_settings
 from epibeam.significance.bases import basis_of
 from epibeam.significance.enumeration import enumerate_tail, fits, is_alone
@@ -85,7 +85,7 @@ def walk(
     model = null_model(null, counts.shape[2:])
     if chains < 1 or draws < 100 or warmup < 0 or len(counts) * chains * draws > MAX_DRAWS:
         raise InputError(f"a walk needs a chain or more, each of 100 draws or more, and at most {MAX_DRAWS:,} in all")
-    _check_seed(seed)
+    whole("seed", seed, 0, MAX_SEED)
     fibres = [_fibres(table, model) for table in counts]
     with jax_settings():
         chi2 = walk_chi2(fibres, basis_of(model).moves, chains, draws, warmup, seed)
@@ -106,7 +106,7 @@ def run_tests(tables: Iterable[np.ndarray], null: Null, method: str, seed: int) 
     """Test (stratum, ...) tables."""
     if method not in METHODS:
         raise InputError(f"the method {method!r} is not one of {', '.join(METHODS)}")
-    _check_seed(seed)
+    whole("seed", seed, 0, MAX_SEED)
     moves = basis_of(null).moves if method == "walk" else None
     tables = iter(tables)
     while batch := list(islice(tables, 1 if moves is None else WALKED_TOGETHER)):
@@ -184,8 +184,3 @@ def _counts(table: ArrayLike) -> np.ndarray:
 
 def _has_strata(table: ArrayLike) -> bool:
     return isinstance(table, xr.DataArray) and "stratum" in table.dims
-
-
-def _check_seed(seed: int) -> None:
-    if not 0 <= seed < 2**63:
-        raise InputError(f"the seed must be from 0 to 2^63 - 1, not {seed}")

@@ -9,11 +9,11 @@ from epibeam import memory
 from epibeam.data import bits
 from epibeam.data.cohort import MAX_STRATA
 from epibeam.data.study import Study
-from epibeam.errors import InputError
+from epibeam.errors import MAX_SEED, InputError, whole
 from epibeam.simulate.diseases import Linear, Logistic, Penetrance
 from epibeam.simulate.genome import Genome, cut, lots
 from epibeam.simulate.mosaic import Mosaic
-from epibeam.simulate.settings import MAX_PEOPLE, reals, settle, whole
+from epibeam.simulate.settings import MAX_PEOPLE, reals, settle
 from epibeam.simulate.truth import Truth
 from epibeam.simulate.unlinked import Unlinked
 
@@ -51,7 +51,7 @@ class Design:
 
     def draw(self, seed: int = 0) -> tuple[Study, Truth]:
         """A study with its cases first, and what was planted in it. The same seed gives the same study."""
-        seed = whole("seed", seed, 0, 2**64 - 1)
+        seed = whole("seed", seed, 0, MAX_SEED)
         size = self.genotypes.variants * (SITE + (self.cases + self.controls) / 4)
         memory.require(size + 64 * len(self.disease.maf) * (self.cases + self.controls), "this study", "simulate less")
         where, who, calls, gaps = np.random.default_rng(seed).spawn(4)

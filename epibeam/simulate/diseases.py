@@ -12,9 +12,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from epibeam.errors import InputError
+from epibeam.errors import InputError, whole
 from epibeam.simulate.formula import THETA, Formula
-from epibeam.simulate.settings import optional, real, reals, settle, several, whole
+from epibeam.simulate.settings import optional, real, reals, settle, several
 
 ENUMERATED = 10  # causal SNPs; with more, the population is a fixed sample
 SAMPLE = 200_000

@@ -11,10 +11,10 @@ import pandas as pd
 from epibeam.data import bits
 from epibeam.data.sites import Sites
 from epibeam.data.text import read_rows
-from epibeam.errors import InputError
+from epibeam.errors import InputError, whole
 from epibeam.simulate.genome import CHROMOSOMES, NO_PAIRS, Layout, numbered
 from epibeam.simulate.haplotypes import Haplotypes, read_panel
-from epibeam.simulate.settings import MAX_VARIANTS, real, settle, several, whole
+from epibeam.simulate.settings import MAX_VARIANTS, real, settle, several
 
 JOIN = 1_000_000  # base pairs, where a region passes from one of the panel's chromosomes to the next
 UNLINKED = 1e6  # cM there, and between regions

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from epibeam.errors import InputError
+from epibeam.errors import InputError, whole
 from epibeam.simulate.design import Design
 from epibeam.simulate.diseases import EFFECT_SIZE, MAF, Logistic, Penetrance, Population
 from epibeam.simulate.mosaic import Mosaic
-from epibeam.simulate.settings import MAX_VARIANTS, real, whole
+from epibeam.simulate.settings import MAX_VARIANTS, real
 from epibeam.simulate.unlinked import Unlinked
 
 MAIN = " + ".join(f"X{j}" for j in range(1, 9))

@@ -1,6 +1,6 @@
 """Checks for the fields of a design, which leave them as plain numbers and tuples, so that a repr is stable."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,6 @@ from epibeam.errors import InputError
 
 MAX_VARIANTS = 10_000_000
 MAX_PEOPLE = 5_000_000
-
-
-def whole(name: str, value: Any, least: int, most: int) -> int:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
-        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
-    return int(value)
 
 
 def real(name: str, value: Any, least: float, most: float) -> float:

@@ -7,10 +7,10 @@ import numpy as np
 
 from epibeam.data import bits
 from epibeam.data.sites import Sites
-from epibeam.errors import InputError
+from epibeam.errors import InputError, whole
 from epibeam.simulate.diseases import MAF
 from epibeam.simulate.genome import CHROMOSOMES, Layout, cut, lots, numbered
-from epibeam.simulate.settings import MAX_VARIANTS, real, reals, settle, whole
+from epibeam.simulate.settings import MAX_VARIANTS, real, reals, settle
 
 LENGTH = 2_000_000_000  # of a chromosome at most, for PLINK's sake
 GAP = 2_000_000  # between unlinked SNPs, while that fits
