@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, expit, logit
 
 from epibeam.data import bits
 from epibeam.data.study import Study
@@ -15,6 +15,7 @@ from epibeam.scans import scan
 
 SCREENED = 1000  # variants that the lasso chooses among
 EASING = 0.85  # from one penalty to the next
+NEWTON_STEPS = 2  # at each penalty, from the last one's fit
 
 
 def chi_square(study: Study, seed: int, *, level: float = 0.05) -> Findings:
@@ -39,9 +40,9 @@ def lasso(study: Study, seed: int, *, pairwise: bool = False) -> Findings:
 
     With `pairwise`, a second lasso chooses among those 50 variants and all their products in pairs.
     """
-    terms = _lasso(study, [(snp,) for snp in _pearson(study).index[:SCREENED]], seed)
+    terms = _lasso(study, [(snp,) for snp in _pearson(study).index[:SCREENED]])
     if pairwise:
-        terms = _lasso(study, [*terms, *combinations([snp for (snp,) in terms], 2)], seed)
+        terms = _lasso(study, [*terms, *combinations([snp for (snp,) in terms], 2)])
     selected = terms[: bic_path(study, terms).argmin()]
     pairs: dict[Snps, float] = {term: 1.0 for term in selected if len(term) == 2}
     return Findings(
@@ -87,26 +88,26 @@ def _pearson(study: Study) -> pd.Series:
     return pd.Series(p_value, study.variants).iloc[np.lexsort([-chi2, p_value])]
 
 
-def _lasso(study: Study, terms: Sequence[Snps], seed: int) -> list[Snps]:
-    """The penalty eases until 50 terms are in. They come back by the Wald statistics of an unpenalised refit."""
-    from sklearn.linear_model import LogisticRegression
+def _lasso(study: Study, terms: Sequence[Snps]) -> list[Snps]:
+    """The penalty eases until 50 terms are in. They come back by the size of their coefficients.
+
+    P-values from a refit would rank a strong locus low whenever several of its proxies are in.
+    """
+    from sklearn.linear_model import Lasso
 
     design, trait = columns(study, terms), study.trait
-    # A large intercept column all but frees the intercept from liblinear's penalty.
-    model = LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=100, random_state=seed, tol=1e-3)
-    risk, weights = np.full(len(trait), trait.mean()), np.zeros(len(terms))
-    for penalty in abs((trait - risk) @ design).max(initial=1) * EASING ** np.arange(1, 40):
-        # The strong rule: a term whose score is this far below the penalty stays out.
-        near = abs((trait - risk) @ design) >= penalty * (2 - 1 / EASING)
-        if near.any():
-            model.set_params(C=1 / penalty).fit(design[:, near], trait)
-            risk, weights = model.predict_proba(design[:, near])[:, 1], np.zeros(len(terms))
-            weights[near] = abs(model.coef_[0])
-        if np.count_nonzero(weights) >= min(MOST_TERMS, len(terms)):
+    log_odds, sizes = np.full(len(trait), logit(trait.mean())), np.zeros(len(terms))
+    for penalty in abs(trait @ design).max(initial=1) * EASING ** np.arange(1, 30):
+        # Reweighted least squares, as in glmnet: no logistic lasso is in every release of scikit-learn and quick.
+        for _ in range(NEWTON_STEPS):
+            risk = expit(log_odds).clip(1e-5, 1 - 1e-5)
+            near = abs((trait - risk) @ design) >= penalty * (2 - 1 / EASING)  # the strong rule: others stay out
+            if near.any():
+                weights = risk * (1 - risk)
+                model = Lasso(penalty / weights.sum(), precompute=True, max_iter=10_000)
+                model.fit(design[:, near], log_odds + (trait - risk) / weights, weights)
+                log_odds, sizes = model.predict(design[:, near]), np.zeros(len(terms))
+                sizes[near] = abs(model.coef_)
+        if np.count_nonzero(sizes) >= min(MOST_TERMS, len(terms)):
             break
-    kept = np.argsort(-weights)[: min(np.count_nonzero(weights), MOST_TERMS)]
-    design = np.column_stack([design[:, kept], np.ones(len(trait))])
-    refit = LogisticRegression(C=1e4, solver="newton-cholesky", fit_intercept=False).fit(design, trait)
-    information = design.T * refit.predict_proba(design).prod(axis=1) @ design + np.eye(len(kept) + 1) / 1e4
-    wald = refit.coef_[0] ** 2 / np.diag(np.linalg.inv(information))
-    return [terms[j] for j in kept[np.argsort(-wald[:-1])]]
+    return [terms[j] for j in np.argsort(-sizes)[: min(np.count_nonzero(sizes), MOST_TERMS)]]

@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import stats
-from sklearn.linear_model import LogisticRegression
+from scipy import optimize, special, stats
 
 import epibeam as eb
 from epibeam import power
@@ -47,9 +46,19 @@ def test_the_lasso_keeps_the_terms_of_a_plain_fit_and_ranks_the_causal_first(dra
     study, alone, pair = drawn
     found, terms = power.lasso(study, 0), [(snp,) for snp in study.variants]
     assert set(found.ranking[:3]) == {*alone, *pair} <= set(found.marginal)
-    plain = LogisticRegression(l1_ratio=1, solver="liblinear", C=0.04).fit(columns(study, terms), study.trait)
-    assert 10 < np.count_nonzero(plain.coef_) < len(found.terms) == 50
-    assert set(study.variants[plain.coef_[0] != 0]) <= set(found.ranking)
+    design = np.column_stack([np.ones(2000), columns(study, terms)])
+    design, penalty = np.hstack([design, -design]), np.tile(np.append(0, np.full(120, 25.0)), 2)
+
+    def loss(beta):
+        eta = design @ beta
+        value = np.logaddexp(0, eta).sum() - study.trait @ eta + penalty @ beta
+        return value, (special.expit(eta) - study.trait) @ design + penalty
+
+    plain = abs(np.subtract(*np.split(optimize.minimize(loss, np.zeros(242), jac=True, bounds=[(0, None)] * 242).x, 2)))
+    plain = pd.Series(plain[1:], study.variants).loc[lambda size: size > 0.005].sort_values(ascending=False)
+    assert 10 < len(plain) < len(found.terms) == 50
+    assert set(plain.index) <= set(found.ranking)
+    assert list(plain.index[:3]) == found.ranking[:3]
 
 
 def test_the_pairwise_lasso_selects_the_pair(drawn):
