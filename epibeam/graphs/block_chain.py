@@ -3,8 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
+from epibeam.data import bits
 from epibeam.data.study import UNKNOWN_CHROM, Study
+from epibeam.memory import aligned
 from epibeam.runtime import LOG_ZERO, by_variant, padded
 
 BLOCKS_IN_GENOME, GENOME = 50_000, 3e9
@@ -24,11 +27,15 @@ class BlockChain(NamedTuple):
         n, longest = len(scores), np.isfinite(scores).any(axis=0).nonzero()[0].max() + 1
         width = max(16, 1 << int(longest - 1).bit_length())
         k = np.arange(width)
-        weights = padded(scores[:, :longest], n, width, fill=-np.inf) + np.log(boundary) + k * np.log1p(-boundary)
-
-        def by_last(table: np.ndarray) -> np.ndarray:
-            starts = np.arange(n)[:, None] - k
-            return np.where(starts >= 0, table[np.maximum(starts, 0), k], -np.inf)
+        # One table, by start and length, changes in place. `by_last` views it by a block's last variant.
+        room = np.full((width + n, width), -np.inf)
+        table, (down, across) = room[width:], room.strides
+        by_last = as_strided(table, (n, width), (down, across - down), writeable=False)
+        table[:, :longest] = scores[:, :longest]
+        table += np.log(boundary) + k * np.log1p(-boundary)
+        reach = by_variant(np.maximum.accumulate(np.arange(n) + width - 1 - np.isfinite(table)[:, ::-1].argmax(axis=1)))
+        ending, holding = (aligned((len(reach), width), float) for _ in range(2))
+        ending[n:] = holding[n:] = 0
 
         def sums(blocks: np.ndarray) -> np.ndarray:
             """[j] sums the ways to cut the first j variants."""
@@ -37,16 +44,14 @@ class BlockChain(NamedTuple):
                 total[j + width] = np.logaddexp.reduce(total[j : j + width] + blocks[j, ::-1])
             return total[width - 1 :]
 
-        before, after = sums(by_last(weights)), padded(sums(weights[::-1])[::-1], n + width)
-        chances = before[:n, None] + weights + after[np.arange(1, n + 1)[:, None] + k] - before[n]
-        ending = by_last(before[:n, None] + weights) - before[1:, None]
-        holding = by_last(np.logaddexp.accumulate(chances[:, ::-1], axis=1)[:, ::-1])
-        return cls(
-            by_variant(np.maximum(ending, LOG_ZERO)),
-            by_variant(np.maximum(holding, LOG_ZERO)),
-            by_variant(np.exp(before[1:] + after[1 : n + 1] - before[n])),
-            by_variant(np.maximum.accumulate(np.arange(n) + np.where(np.isfinite(weights), k, 0).max(axis=1))),
-        )
+        before, after = sums(by_last), padded(sums(table[::-1])[::-1], n + width)
+        table += before[:n, None]
+        np.subtract(by_last, before[1:, None], out=ending[:n]).clip(LOG_ZERO, out=ending[:n])
+        table += sliding_window_view(after[1:] - before[n], width)
+        for rows in bits.chunks(n, 8 * width):
+            table[rows, ::-1] = np.logaddexp.accumulate(table[rows, ::-1], axis=1)
+        by_last.clip(LOG_ZERO, out=holding[:n])
+        return cls(ending, holding, by_variant(np.exp(before[1:] + after[1 : n + 1] - before[n])), reach)
 
 
 def boundary_prior(study: Study) -> float:

@@ -51,7 +51,7 @@ class Blocks(Structure):
     _chains: dict[str, BlockChain] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     roles, kinds = Groups.roles, Groups.kinds
-    footprint = 5000  # bytes for each variant, while the chain is worked out
+    footprint = 4000  # bytes for each variant, while the chain is worked out
 
     def __post_init__(self) -> None:
         if not (self.mass > 0 and 1 <= self.longest <= LONGEST and (self.boundary is None or 0 < self.boundary < 1)):

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from plain import small_study
+from plain import scorer, small_study
 
 import epibeam as eb
-from epibeam.data import bits
+from epibeam.data import bits, panel
 from epibeam.data.ld import r_squared
 from epibeam.data.panel import Panel
+from epibeam.models.sets import set_score
 from epibeam.runtime import jax_settings
 
 
@@ -68,3 +69,13 @@ def test_select_keeps_the_named_variants_in_the_order_given():
 def test_bad_arrays_are_refused(genotypes, trait, labels, message):
     with pytest.raises(eb.InputError, match=message):
         eb.Study.from_arrays(genotypes, trait, **labels)
+
+
+def test_a_large_panel_with_small_strata_has_narrow_blocks_and_the_same_scores(monkeypatch):
+    monkeypatch.setattr(panel, "SMALL", 1)
+    study = small_study(1, people=300, missing=0.1, strata=9)
+    with jax_settings():
+        narrow = Panel.of(study)
+        score = set_score(narrow, eb.scores.Dirichlet().bind(narrow.n_seats), np.arange(3), np.ones(3, bool))
+    assert narrow.packed.shape[3] == 1
+    assert np.asarray(score) == pytest.approx(scorer(study)((0, 1, 2)))
