@@ -5,6 +5,7 @@ python benchmarks/glm.py mice DATA        coat colours against their known genes
 python benchmarks/glm.py ancestry DATA    nine populations with different case rates
 python benchmarks/glm.py unseen DATA      glm beside beam3 on simulated studies with real LD
 python benchmarks/glm.py coverage N       intervals of a quantitative trait's effects, under several scales
+python benchmarks/glm.py shortcut STUDY   how often Newton's method gives up on a proposal that it should accept
 python benchmarks/glm.py commands STUDY   whole-process CPU time in Y, with and without ten covariates
 """
 
@@ -14,13 +15,19 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
+from jax import lax
 from mosaic import mosaic_study
 from scipy.special import expit
 from speed import process, yardstick
 
 import epibeam as eb
+from epibeam.inference import moves
+from epibeam.inference.chains import Chains
+from epibeam.models.posterior import LogPosterior
+from epibeam.runtime import jax_settings, native
 
 GENES = {"albino": {"7": 87e6}, "black": {"4": 80e6, "2": 155e6, "7": 87e6, "9": 77e6}}
 
@@ -116,6 +123,46 @@ def coverage(repeats):
         print(scales, "found {:.2f}, covered {:.3f}, stray pip {:.3f}".format(*np.nanmean(rows, axis=0)), flush=True)
 
 
+@native
+def _floors_missed(target, proposal, graph, noise):
+    """Give each proposal a floor just below its true value, from the same last accepted graph."""
+    posterior = LogPosterior(target)
+
+    def one(u):
+        new, ratio = lax.switch(
+            (u[2, -1] > 0.7).astype(int),
+            [lambda *a: moves.edit((u[2, -1] * 7).astype(int), *a), moves.swap],
+            u,
+            graph,
+            proposal,
+            target.rules,
+        )
+        new = lax.cond(ratio > 0, lambda: new, lambda: graph)
+
+        def evaluate(i, values):
+            floor = lax.select(i == 2, values[0] - 0.01, -np.inf)
+            return values.at[i].set(posterior(lax.cond(i == 1, lambda: graph, lambda: new), floor).value)
+
+        return lax.fori_loop(0, 3, evaluate, jax.numpy.zeros(3))
+
+    return lax.map(one, noise)
+
+
+def shortcut(prefix, pheno=None, trait=None):
+    with jax_settings():
+        chains = Chains(eb.read(prefix, pheno=pheno, trait=trait), eb.models.glm(), 4, 0, lambda _: None)
+        chains.warm_up()
+        noises = np.random.default_rng(0).random((4, 1500, *moves.NOISE))
+        runs = [
+            _floors_missed(chains.target, chains.mixture.proposal, s.graph, u)
+            for s, u in zip(chains.states, noises, strict=True)
+        ]
+    true, current, found = np.concatenate(runs).T
+    plausible = true > current - 20
+    errors = true[plausible] - found[plausible]
+    print(f"{(errors > 0.01).sum()} of {plausible.sum()} given up; else {abs(errors[errors <= 0.01]).max():.4f}")
+
+
 def commands(prefix):
     with tempfile.TemporaryDirectory() as scratch:
         people = pd.read_csv(f"{prefix}.fam", sep=r"\s+", header=None, dtype=str)[[0, 1]].set_axis(
@@ -137,7 +184,7 @@ def commands(prefix):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (pure, mice, ancestry, unseen, coverage, commands)}
+    checks = {check.__name__: check for check in (pure, mice, ancestry, unseen, coverage, shortcut, commands)}
     if len(sys.argv) < 3 or sys.argv[1] not in checks:
         raise SystemExit(__doc__)
     checks[sys.argv[1]](*sys.argv[2:])

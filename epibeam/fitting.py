@@ -179,10 +179,11 @@ class Fit:
         study, n_draws = self.chains.study, kept.draws.log_posterior.size
         loci = kept.loci or find_loci(study, self.chains.panel, kept.draws)
         further = further_columns(self.chains.target, kept.draws, np.full(n_draws, 1 / n_draws), study.n_variants)
-        model, target, route, effects = self.chains.model, self.chains.target, self.chains.mixture.route, None
-        if isinstance(target.whole, BoundRegression) and isinstance(model.structure, Cliques) and route:
-            design = target.whole.about(route.reference).design
-            effects = Effects(study, model.structure, design, target.capacity, self.seed).groups(kept.draws, loci)
+        model, target, effects = self.chains.model, self.chains.target, None
+        if isinstance(target.whole, BoundRegression) and isinstance(model.structure, Cliques):
+            effects = Effects(study, model.structure, target.whole.design, target.capacity, self.seed).groups(
+                kept.draws, loci
+            )
         at_limit = float(kept.draws.at_limit.mean())
         faults = kept.faults + convergence.limit_faults(at_limit)
         moves = zip(self.chains.moves, self.chains.accepted, self.chains.tried, strict=True)

@@ -13,11 +13,11 @@ from epibeam.graphs.graph import Graph, State
 from epibeam.inference.adapt import Kin, adapt
 from epibeam.inference.draws import Draws
 from epibeam.inference.guide import guide
-from epibeam.inference.kernel import VERDICTS, Mixture, Run, advance, most_draws, move_weights
+from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_weights
 from epibeam.inference.partners import Partners, find_partners
 from epibeam.inference.proposal import MAX_SET
 from epibeam.inference.search import DEFAULT_REACH, Reach, Search
-from epibeam.inference.trips import FIRST_LENGTH, next_length
+from epibeam.inference.trips import Pace
 from epibeam.jobs import Workers
 from epibeam.memory import require
 from epibeam.models.model import Model
@@ -64,12 +64,13 @@ class Chains:
         self.partners, linked = (None, 0) if cores is None else find_partners(study, len(cores))
         ld_weight = 0.0 if cores is None else np.clip(linked / 40, 1, 3)
         moves, weights = zip(*move_weights(self.target, ld_weight), strict=True)
-        self.moves, self.trip = (*moves, *VERDICTS), FIRST_LENGTH
+        self.moves, self.pace = (*moves, "trip"), Pace()
         self.tried, self.accepted = np.zeros((2, len(self.moves)), int)
         self.shares = np.array(weights) / sum(weights)
         self.least_thin = int(LEAST_THIN * sum(weights)) + linked // 8
         self.progress, self.thin, self.spent = progress, self.least_thin, 0.0
         self.counting = 0.0  # a step's cost in cells, as last seen
+        self.adapted = False  # whether the mixture comes from draws
         self.adapt(None)
 
     def warm_up(self, rounds: int = MOST_ROUNDS) -> None:
@@ -88,9 +89,10 @@ class Chains:
 
     def adapt(self, draws: Draws | None) -> None:
         """Fit the proposal to these draws, which must then be discarded."""
-        if self.tried[-1]:
-            self.trip = next_length(self.trip, 1 - self.accepted[-1] / self.tried[-1], self.thin)
-        screen, route = guide(self.study, self.target, draws, self.trip)
+        if self.tried[-1] and self.adapted:
+            self.pace = self.pace.following(1 - self.accepted[-1] / self.tried[-1])
+        self.adapted = draws is not None
+        screen, route = guide(self.study, self.target, draws, self.pace)
         proposal = adapt(self.panel, self.search, draws, self.kin, screen)
         self.mixture = Mixture(jax.device_put(self.shares), proposal, self.partners, route)
         self.tried[:] = self.accepted[:] = 0

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from epibeam.data.study import Study
 from epibeam.graphs.graph import Graph
 from epibeam.inference.draws import Draws
-from epibeam.inference.trips import Route
+from epibeam.inference.trips import Pace, Route
 from epibeam.models.posterior import Target
 from epibeam.models.scores import Guided
 
@@ -23,8 +22,8 @@ class Screen(NamedTuple):
     pull: np.ndarray  # the odds of joining, against standing alone
 
 
-def guide(study: Study, target: Target, draws: Draws | None, length: int) -> tuple[Screen | None, Route | None]:
-    """From warm-up draws, or the empty graph. `length` is that of a trip."""
+def guide(study: Study, target: Target, draws: Draws | None, pace: Pace) -> tuple[Screen | None, Route | None]:
+    """From warm-up draws, or the empty graph."""
     whole, n = target.whole, study.n_variants
     if whole is None:
         return None, None
@@ -42,4 +41,4 @@ def guide(study: Study, target: Target, draws: Draws | None, length: int) -> tup
     total = np.logaddexp.reduce(gains, axis=0)
     host = hosts[gains[1:].argmax(axis=0)] if len(hosts) else np.zeros(n, np.int32)
     screen = Screen(log_odds + total, host, np.expm1(np.minimum(total - gains[0], 3)))
-    return screen, Route(reference, jnp.int64(length))
+    return screen, Route(reference, pace)

@@ -15,7 +15,7 @@ from epibeam.graphs.structure import Total
 from epibeam.inference import ld_moves, moves
 from epibeam.inference.partners import Partners
 from epibeam.inference.proposal import MAX_SET, Proposal
-from epibeam.inference.trips import Route, Trip
+from epibeam.inference.trips import BEARINGS, NOTHING, VERDICT, Route, Trip
 from epibeam.models.model import MOVE_NOISE, move_name
 from epibeam.models.posterior import LogPosterior, Target
 from epibeam.runtime import native, when
@@ -30,7 +30,6 @@ MOVES = {
     "exchange": 0.02,
     "rewire": 0.02,
 }
-VERDICTS = ("lone step", "trip")
 OWN_MOVE = 0.15  # the weight of each of a model's own moves, beside 1 for those above
 MAX_DRAWS, MAX_CORES = 256, 1 << 21  # recorded in one call
 
@@ -50,7 +49,7 @@ class Run(NamedTuple):
     last: State
     draws: State
     log_posterior: Total
-    tried: Array  # for each move and then each of VERDICTS, counting only steps that had something to propose
+    tried: Array  # for each move and then for trips, counting only steps that had something to propose
     accepted: Array
     has_room: Array  # False if it stopped early, because the next move might not have fitted
     cells: Array  # genotype cells counted
@@ -77,7 +76,7 @@ def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws
     posterior.load(state.cores)
     sets, nothing = posterior.ld_sets, Total(jnp.float64(-jnp.inf), jnp.bool(False))
     record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((most_draws(state), *x.shape), x.dtype)), (state, nothing))
-    tried, accepted = (jax.new_ref(jnp.zeros(len(mixture.shares) + len(VERDICTS), int)) for _ in range(2))
+    tried, accepted = (jax.new_ref(jnp.zeros(len(mixture.shares) + 1, int)) for _ in range(2))
     first_on_sets = len(MOVES) + len(target.moves)
 
     def has_room(graph: Graph) -> Array:
@@ -87,46 +86,35 @@ def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws
         return State(graph, sets.core[...] if sets else None)
 
     def step(carry: tuple[Array, Graph, Total, Trip | None]) -> tuple[Array, Graph, Total, Trip | None]:
-        """A move, or the verdict on a trip. Like step 0 that stays put, which spares compiling the posterior twice."""
+        """A move; or at step 0, and for what a trip has due, a stay, which spares compiling the posterior again."""
         i, graph, log_p, trip = carry
-        due, place = trip.due if trip else jnp.bool(False), lax.rem(i - 1, thin) + 1
-        u = jax.random.uniform(jax.random.fold_in(key, jnp.where(due, ~i, i)), moves.NOISE)
+        due = trip.due if trip else jnp.int64(NOTHING)
+        plain, is_last = route.pace.is_plain(i) if route else jnp.bool(True), lax.rem(i, thin) == 0
+        u = jax.random.uniform(jax.random.fold_in(key, jnp.where(due == NOTHING, i, ~i)), moves.NOISE)
         move = moves.draw_index(mixture.shares, u[2, -1])
         branches: list[Callable] = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire]
         branches += [*(partial(_own, own) for own in target.moves), _stay]
-        branch = jnp.where((i == 0) | due, len(branches) - 1, jnp.maximum(move - moves.RELINK, 0))
+        branch = jnp.where((i == 0) | (due != NOTHING), len(branches) - 1, jnp.maximum(move - moves.RELINK, 0))
         new, ratio = lax.switch(branch, branches, u, graph, mixture.proposal, target.rules)
         if sets and mixture.partners:
             kind, start = jnp.where(i == 0, -1, move - first_on_sets), ld_moves.Planned(new, ratio, jnp.int64(0))
             new, ratio, changes = ld_moves.propose(kind, u[0], start, sets, mixture.partners, target.rules)
             sets.apply(changes)
 
-        power = route.power(place) if route else 1
-        floor = log_p.value + jnp.log(u[3, -1]) / power - jnp.log(ratio)
-        floor = jnp.where(due, trip.floor(u[3, -1]), floor) if trip else floor
-        new_log_p = lax.cond(ratio > 0, lambda: posterior(new, floor, rough=~due), lambda: nothing)
-        stranded = jnp.isneginf(log_p.value)  # a start with no weight sheds variants until it has some
+        level, rough = (trip.level(plain, log_p), trip.is_rough(plain)) if trip else (log_p.value, False)
+        floor = level + jnp.log(u[3, -1] / ratio)
+        new_log_p = lax.cond(ratio > 0, lambda: posterior(new, floor, rough=rough), lambda: nothing)
+        stranded = jnp.isneginf(level)  # a start with no weight sheds variants until it has some
         accept = (new_log_p.value > floor) | stranded & (ratio > 0) & (new.size < graph.size)
         if sets:
             sets.undo(changes * ~accept)
-        kind = jnp.where(due, len(mixture.shares) + (power == 1), move)
-        tried[kind] += (ratio > 0) & (i > 0)
-        accepted[kind] += accept & (i > 0)
+        kind, counts = jnp.where(due == VERDICT, len(mixture.shares), move), (i > 0) & (due != BEARINGS)
+        tried[kind] += (ratio > 0) & counts
+        accepted[kind] += accept & counts
 
         if route and trip:
-            credit = jnp.log(ratio) - power * (new_log_p.value - log_p.value + jnp.log(ratio))
-            moved = trip.moved | accept
-            ends = moved & (route.ends(place) | (place == thin))
-            onward = trip._replace(credit=trip.credit + jnp.where(accept, credit, 0), moved=moved, due=ends)
-            graph, log_p, trip = lax.switch(
-                2 * due + accept,
-                [
-                    lambda: (graph, log_p, onward),
-                    lambda: (new, new_log_p, onward),
-                    lambda: (onward.start, onward.rough, Trip.at(*onward[:3])),
-                    lambda: (graph, log_p, Trip.at(graph, log_p, new_log_p)),
-                ],
-            )
+            turns = (route.pace.is_plain(i + 1) != plain) | is_last & ~plain
+            graph, log_p, trip = trip.after(plain, turns, accept, (graph, log_p), (new, new_log_p))
         else:
             graph, log_p = lax.cond(accept, lambda: (new, new_log_p), lambda: (graph, log_p))
 
@@ -135,8 +123,8 @@ def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws
             for ref, value in zip(jax.tree.leaves(record), jax.tree.leaves(values), strict=True):
                 ref[lax.div(i, thin) - 1] = value
 
-        finished = ~trip.due if trip else True
-        when((place == thin) & (i > 0) & finished, keep)
+        finished = trip.due == NOTHING if trip else True
+        when(is_last & (i > 0) & finished, keep)
         return i + finished, graph, log_p, trip
 
     start = (jnp.int64(0), state.graph, nothing, route and Trip.at(state.graph, nothing, nothing))

@@ -1,52 +1,75 @@
-"""Trips: a few steps under a rough score, whose end the true score then accepts or sends back (Liu 2001, 9.4.3).
+"""Trips: several steps under a rough score, whose end the true score then accepts or sends back (Liu 2001, 9.4.3).
 
-The chain of the trips' ends has the true posterior however poor the rough score is.
+The posterior stays the true one however poor the rough score is. Plain steps between trips reach what it underrates.
 """
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Total
 
-DOUBT = 0.5  # the power of a lone step's ratio, which lets it reach what the rough score underrates
-FIRST_LENGTH, SENT_BACK = 4, 0.2  # steps in a trip, and the share of trips that later lengths aim to lose
+NOTHING, BEARINGS, VERDICT = range(3)  # due before the next step: the start's rough value, or the end's true one
+SHORTEST, LONGEST, SENT_BACK = 6, 96, 0.2  # steps in a trip, and the share of trips that may be lost
+MOSTLY_PLAIN = 60
+
+
+class Pace(NamedTuple):
+    """This many plain steps, and a trip of this length, take turns."""
+
+    plain: Any = 3
+    length: Any = 8
+
+    def following(self, sent_back: float) -> "Pace":
+        """Given the share of trips lost at this pace. Those too short to pay are kept only as a trial."""
+        length = min(int(self.length * SENT_BACK / max(sent_back, SENT_BACK / 4)), LONGEST)
+        return Pace(1, length) if length >= SHORTEST else Pace(MOSTLY_PLAIN, SHORTEST)
+
+    def is_plain(self, step: Array) -> Array:
+        return step % (self.plain + self.length) < self.plain
 
 
 class Route(NamedTuple):
-    """A lone step and a trip of `length` steps take turns. The score's `reference` says where it is least rough."""
-
-    reference: Any
-    length: Array
-
-    def power(self, step: Array) -> Array:
-        """Of the ratio on which a step is accepted. Steps count from 1 in each draw."""
-        return jnp.where(step % (self.length + 1) == 1, DOUBT, 1)
-
-    def ends(self, step: Array) -> Array:
-        return step % (self.length + 1) <= 1
+    reference: Any  # where the score's rough form is closest
+    pace: Pace
 
 
 class Trip(NamedTuple):
+    """The last graph that the true score accepted, with its true and rough log posteriors."""
+
     start: Graph
-    rough: Total  # at the start
     true: Total
-    credit: Array  # over the accepted steps: the log of q(back) / q(forth), less that of the ratio they passed on
+    rough: Total
     moved: Array
-    due: Array  # whether it has ended, and is still to be judged
+    due: Array
 
     @classmethod
-    def at(cls, start: Graph, rough: Total, true: Total) -> "Trip":
-        return cls(start, rough, true, jnp.float64(0), jnp.bool(False), jnp.bool(False))
+    def at(cls, start: Graph, true: Total, rough: Total, due: Array | int = NOTHING) -> "Trip":
+        return cls(start, true, rough, jnp.bool(False), jnp.int64(due))
 
-    def floor(self, u: Array) -> Array:
-        """The true log posterior that the end must pass."""
-        return jnp.where(jnp.isfinite(self.true.value), self.true.value - self.credit + jnp.log(u), -jnp.inf)
+    def is_rough(self, plain: Array) -> Array:
+        """Of the evaluation that comes now."""
+        return jnp.where(self.due == NOTHING, ~plain, self.due == BEARINGS)
 
+    def level(self, plain: Array, rough: Total) -> Array:
+        """What that evaluation is compared with, where the chain now has this rough value."""
+        lost = (self.due == BEARINGS) | ~jnp.isfinite(self.true.value)
+        end = self.true.value + jnp.where(self.due == VERDICT, rough.value - self.rough.value, 0)
+        return jnp.where(lost, -jnp.inf, jnp.where(self.is_rough(plain), rough.value, end))
 
-def next_length(length: int, sent_back: float, thin: int) -> int:
-    """From the share of trips of this length that were lost."""
-    return int(np.clip(length * SENT_BACK / max(sent_back, SENT_BACK / 4), 1, max(thin // 2, 1)))
+    def after(
+        self, plain: Array, turns: Array, accept: Array, old: tuple[Graph, Total], new: tuple[Graph, Total]
+    ) -> tuple[Graph, Total, "Trip"]:
+        """The chain's graph, its rough value and the trip. A trip sets out or ends after a step that `turns`."""
+        moved, bearings = self.moved | accept, BEARINGS * (turns & (self.due == NOTHING))
+        onward = self._replace(moved=moved, due=VERDICT * (moved & turns))
+        outcomes = [
+            lambda: (self.start, self.rough, Trip.at(*self[:3], bearings)),
+            lambda: (new[0], old[1], Trip.at(*new, old[1], bearings)),
+            lambda: (*old, onward),
+            lambda: (*new, onward),
+            lambda: (*new, Trip.at(self.start, self.true, new[1])),
+        ]
+        return lax.switch(jnp.where(self.due == BEARINGS, 4, 2 * self.is_rough(plain) + accept), outcomes)

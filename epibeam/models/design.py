@@ -16,13 +16,14 @@ from epibeam.runtime import maybe, repeat, when
 T = TypeVar("T")
 
 PEOPLE = 256  # in a block
-TURNS = 4  # sums for each cell, which people take in turn, so that one addition need not wait for the last
+TURNS = 8  # sums for each cell, which people take in turn, so that one addition need not wait for the last
+RUN = 8  # blocks that may be summed in float32
 SPARSE = 4  # entries in the index of cliques for each row of the pool
 LANES = 16  # XLA hands a longer reduction to its runtime
 
 
 class Design(NamedTuple):
-    """People are in blocks, and a seat with no person has `present` 0."""
+    """People are in blocks, and a seat with no person has `present` 0. Passes over them are in `weights`' type."""
 
     calls: Array  # (variant, block, 2, 8) uint32, counting the minor allele
     trait: Array  # (block, person)
@@ -38,6 +39,7 @@ class Design(NamedTuple):
     widths: Array  # (shape, k - 1): the number of columns
     wide: Array  # (shape, k - 1): whether they are many, and each is the indicator of its own cell
     scales: Array
+    tolerance: Array  # the gain that Newton's method may leave
 
     def most_columns(self, capacity: int) -> int:
         """Enough for a table of five variants beside the others."""
@@ -61,10 +63,11 @@ class Columns:
 
     def __init__(self, design: Design, capacity: int) -> None:
         self.design, self.most = design, design.most_columns(capacity)
+        self.real = design.weights.dtype
         self.pool = pool = 2 * self.most
         self.values = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.float32))
         self.cells = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.uint8))
-        self.vector = jax.new_ref(jnp.zeros(design.trait.shape))  # what `dots` and `sum_cells` read
+        self.vector = jax.new_ref(jnp.zeros_like(design.weights))  # what `dots` and `sum_cells` read
         self.bins = jax.new_ref(jnp.zeros((CELLS + 1, TURNS)))
         self.rows = jax.new_ref(jnp.arange(self.most, dtype=jnp.uint32))
         self.precision = jax.new_ref(jnp.full(self.most, design.fixed_precision))  # of the listed columns
@@ -128,24 +131,25 @@ class Columns:
         """A block of the listed columns' weighted sum."""
 
         def add(carry: tuple[Array, Array], j: Array, span: Array) -> tuple[Array, Array]:
-            return carry[0] + coefficients[j] * (span == 1) * self.values[self.rows[j], block], carry[1] | (span > 1)
+            coefficient = (coefficients[j] * (span == 1)).astype(self.real)
+            return carry[0] + coefficient * self.values[self.rows[j], block], carry[1] | (span > 1)
 
         def add_table(eta: Array, j: Array, span: Array) -> Array:
             def table(eta: Array) -> Array:
                 mean = lax.fori_loop(j, j + span, lambda i, m: m + coefficients[i] * self.mean[self.rows[i]], 0.0)
                 cells = self.cells[self.rows[j], block]
                 effects = coefficients[...].at[j + jnp.where(cells < CELLS, cells, 0)].get(mode="promise_in_bounds")
-                return eta + jnp.where(cells < CELLS, effects - mean, 0)
+                return eta + jnp.where(cells < CELLS, effects - mean, 0).astype(self.real)
 
             return maybe(span > 1, table, eta)
 
-        eta, any_table = self.fold(n, add, (jnp.zeros(PEOPLE), jnp.bool(False)))
+        eta, any_table = self.fold(n, add, (jnp.zeros(PEOPLE, self.real), jnp.bool(False)))
         return self.fold(n * any_table, add_table, eta)
 
     def column(self, first: Array, c: Array, block: Array) -> Array:
         """A block of the column c places after `first`, which is where `fold` visits."""
         row, cells = self.rows[first + c], self.cells[self.rows[first], block]
-        indicator = jnp.where(cells < CELLS, (cells == c) - self.mean[row], 0)
+        indicator = jnp.where(cells < CELLS, (cells == c) - self.mean[row].astype(self.real), 0)
         return jnp.where(self.span[row] > 1, indicator, self.values[row, block])
 
     def set_vector(self, by_block: Callable[[Array], Array]) -> None:
@@ -176,10 +180,12 @@ class Columns:
             self.bins[cell] = jnp.zeros(TURNS)
 
         def gather(block: Array) -> None:
-            def put(person: Array) -> None:
-                self.bins[self.cells[row, block, person], person & (TURNS - 1)] += self.vector[block, person]
+            def put(group: Array) -> None:
+                for turn in np.arange(TURNS, dtype=np.uint32):
+                    person = group * TURNS + turn
+                    self.bins[self.cells[row, block, person], turn] += self.vector[block, person]
 
-            repeat(jnp.uint32(0), jnp.uint32(PEOPLE), put)
+            repeat(jnp.uint32(0), jnp.uint32(PEOPLE // TURNS), put)
 
         repeat(jnp.uint32(0), span, clear)
         repeat(jnp.uint32(0), self.design.n_blocks, gather)
@@ -192,7 +198,13 @@ class Columns:
         def add(block: Array, sums: Array) -> Array:
             return sum((self.values[row, block] * self.vector[block]).reshape(-1, 2 * LANES), sums)
 
-        return total(lax.fori_loop(jnp.uint32(0), self.design.n_blocks, add, jnp.zeros(2 * LANES)))
+        def add_run(run: Array, sums: Array) -> Array:
+            stop = jnp.minimum((run + 1) * RUN, self.design.n_blocks)
+            return sums + lax.fori_loop(run * RUN, stop, add, jnp.zeros(2 * LANES, self.real))
+
+        return total(
+            lax.fori_loop(jnp.uint32(0), (self.design.n_blocks + RUN - 1) // RUN, add_run, jnp.zeros(2 * LANES))
+        )
 
     def _style(self, members: Array, role: Array) -> tuple[Array, Array, Array, Array]:
         """A clique's shape, size, number of columns and scale."""
@@ -241,8 +253,8 @@ class Columns:
                 self.values[row, block] -= jnp.float32(mean) * (self.cells[first, block] < CELLS)
 
             row, values = first + c, self.design.shapes[shape, k - 1, c]
-            sums, called = lax.fori_loop(*blocks, fill, (jnp.zeros(PEOPLE), jnp.zeros(PEOPLE, jnp.int32)))
-            self.mean[row] = mean = total(sums) / jnp.maximum(total(called), 1)
+            sums, called = lax.fori_loop(*blocks, fill, (jnp.zeros(PEOPLE, self.real), jnp.zeros(PEOPLE, jnp.int32)))
+            self.mean[row] = mean = total(sums.astype(float)) / jnp.maximum(total(called), 1)
             self.span[row] = jnp.uint32(1)
             repeat(*blocks, centre)
 

@@ -18,11 +18,13 @@ from epibeam.graphs.shapes import CELLS, LARGEST
 from epibeam.graphs.structure import Structure, Total
 from epibeam.memory import aligned
 from epibeam.models.design import PEOPLE, Design, Reference
-from epibeam.models.evidence import ENUMERATING, SAMPLING, Evidence
+from epibeam.models.evidence import Evidence
 from epibeam.models.screen import score_tests
 from epibeam.runtime import bucket, in_batches, native, padded, repeat
 
 BATCH = 256
+SAMPLING, ENUMERATING = 1e-5, 1e-12  # the gain that Newton's method may leave
+FEW = 80  # blocks of people, up to which a sampler's passes in float32 err by less than that
 JOINED = 2  # variants in the largest clique that every variant is screened beside
 
 
@@ -78,10 +80,13 @@ class Regression:
                     widths,
                     wide,
                     np.array(structure.quantitative_scales if linear else structure.scales, float),
+                    np.float64(ENUMERATING),
                 )
             )
         )
-        null = draw_coefficients(design, Graph.empty(capacity).take(None), np.random.default_rng(0)).log_evidence[0]
+        null = draw_coefficients(
+            design, Graph.empty(capacity).take(None), np.random.default_rng(0), ENUMERATING
+        ).log_evidence[0]
         return BoundRegression(design, jnp.float64(null))
 
 
@@ -94,10 +99,13 @@ class BoundRegression(NamedTuple):
 
     def reference(self, graphs: Graph) -> Reference:
         fits = draw_coefficients(self.design, graphs, np.random.default_rng(0)).sums.sum(axis=0) / len(graphs.size)
-        return Reference(*jax.device_put(tuple(fits)))
+        quick = not self.design.linear and self.design.n_blocks <= FEW
+        return Reference(*jax.device_put(tuple(fits.astype(np.float32 if quick else float))))
 
     def about(self, reference: Reference) -> "BoundRegression":
-        return self._replace(design=self.design._replace(weights=reference.weights, response=reference.response))
+        trait, present = (part.astype(reference.weights.dtype) for part in (self.design.trait, self.design.present))
+        changes = {"weights": reference.weights, "response": reference.response, "tolerance": jnp.float64(SAMPLING)}
+        return self._replace(design=self.design._replace(trait=trait, present=present, **changes))
 
     def gains(self, reference: Reference, graph: Graph, n_variants: int) -> tuple[np.ndarray, np.ndarray]:
         widths, n_scales = np.asarray(self.design.widths), len(self.design.scales)
@@ -115,7 +123,7 @@ class OpenRegression(NamedTuple):
     null: Array
 
     def __call__(self, graph: Graph, floor: Array, rough: Array | bool = False) -> Total:
-        found = self.evidence(graph, jnp.bool(rough), jnp.where(jnp.isfinite(floor), SAMPLING, ENUMERATING))
+        found = self.evidence(graph, floor + self.null, jnp.bool(rough))
         return found._replace(value=found.value - self.null)
 
     @property
@@ -133,9 +141,12 @@ class Coefficients(NamedTuple):
     sums: np.ndarray  # for each batch, a `Reference` summed over its graphs
 
 
-def draw_coefficients(design: Design, graphs: Graph, random: np.random.Generator) -> Coefficients:
+def draw_coefficients(
+    design: Design, graphs: Graph, random: np.random.Generator, tolerance: float = SAMPLING
+) -> Coefficients:
     """A draw for each graph: from the exact posterior if linear, and otherwise from the normal at its mode."""
     n, freedom = len(graphs.size), np.asarray(design.present).sum() - int(design.n_fixed)
+    design = design._replace(tolerance=jnp.float64(tolerance))
     normals = random.standard_normal((n, design.most_columns(graphs.variants.shape[1])))
     return Coefficients(*in_batches(_draw, BATCH, (graphs, normals, random.chisquare(max(freedom, 1), n)), design))
 
@@ -148,10 +159,10 @@ def fixed_terms(study: Study) -> pd.DataFrame:
 
 
 def fixed_basis(study: Study) -> np.ndarray:
-    """(term, column). Flat priors need columns that are independent; these are orthonormal."""
+    """(term, column). The columns are orthogonal, which spares rounding; and orthonormal, for flat priors."""
     terms = fixed_terms(study).to_numpy()
     if study.trait_kind != "quantitative":
-        return np.eye(terms.shape[1])
+        return np.linalg.eigh(terms.T @ terms)[1]
     _, sizes, rows = np.linalg.svd(terms, full_matrices=False)
     independent = sizes > sizes[0] * 1e-10
     return rows[independent].T / sizes[independent]
@@ -185,7 +196,7 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
 
     def one(row: Array) -> None:
         graph = jax.tree.map(lambda part: part[row], graphs)
-        value[row] = evidence(graph, jnp.bool(False), jnp.float64(ENUMERATING)).value
+        value[row] = evidence(graph, jnp.float64(-jnp.inf), jnp.bool(False)).value
         sigma[row] = lax.select(design.linear, jnp.sqrt(evidence.residual_squares[...] / chi2[row]), 1.0)
         n = jnp.uint32(columns.count(graph))
 

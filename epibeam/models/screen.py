@@ -21,7 +21,9 @@ def score_tests(
     A missing call counts as no minor allele.
     """
     n = int(design.n_blocks) * design.trait.shape[1]
-    weights, residuals, trait = (np.ravel(part)[:n] for part in (reference.weights, reference.residuals, design.trait))
+    weights, residuals, trait = (
+        np.ravel(part)[:n].astype(float) for part in (reference.weights, reference.residuals, design.trait)
+    )
     skew = 1e-3 if design.linear else max(weights @ abs(1 - 2 * (trait - residuals)) / weights.sum(), 1e-3)
     if design.linear:
         residuals = residuals / np.sqrt(residuals @ residuals / weights.sum())
