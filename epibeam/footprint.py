@@ -13,9 +13,9 @@ from epibeam.models.model import Model
 from epibeam.models.scores import WholeScore
 from epibeam.runtime import cores
 
-KERNELS = 2.5e8  # compiling them, and their own tables
-PER_VARIANT = 700  # screens, proposals and the tables of results
-PER_SEAT = 500  # for each thread of the search: a tile, and the cells of its rows
+KERNELS = 3.5e8  # compiling them, and their own tables
+PER_VARIANT = 300  # screens, proposals and the tables of results
+PER_SEAT = 1500  # for each thread of the search: a tile, and the cells of its rows
 PER_PERSON = 4096  # for each running chain under a score of whole graphs
 
 

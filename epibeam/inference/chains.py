@@ -26,11 +26,13 @@ from epibeam.models.posterior import Target
 FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
 LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
+MOST_LD_THIN = 2000  # more for LD sets; beyond this, the fewest draws of a genome would pass the cap many times
 # Work is counted, not timed, so that a seed always gives the same draws.
 BUDGET, CALL_COST, STEP_COST, COUNT_COST = 1e9, 3e7, 100, 3
 LEAST_DRAWS = 8
 DRAW_COPIES = 4  # held at once while draws are joined, judged and exported
 CROWDED = 0.02  # the share of draws at a structure's limit that has it raised
+STRAY_NATS, STRAY_SPREADS = 10, 3  # how far below the others a chain's mode holds no weight to speak of
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
 
 
@@ -67,7 +69,7 @@ class Chains:
         self.moves, self.pace = (*moves, "trip"), Pace()
         self.tried, self.accepted = np.zeros((2, len(self.moves)), int)
         self.shares = np.array(weights) / sum(weights)
-        self.least_thin = int(LEAST_THIN * sum(weights)) + linked // 8
+        self.least_thin = int(LEAST_THIN * sum(weights)) + min(linked // 8, MOST_LD_THIN)
         self.progress, self.thin, self.spent = progress, self.least_thin, 0.0
         self.counting = 0.0  # a step's cost in cells, as last seen
         self.adapted = False  # whether the mixture comes from draws
@@ -83,6 +85,8 @@ class Chains:
             self.thin = max(self.least_thin, int(STEPS_PER_VARIANT * late.size.mean()))
             levels, spread = late.log_posterior.mean(axis=1), late.log_posterior.std(axis=1).min()
             settled = max(levels.max() - level, np.ptp(levels)) <= 1 + spread
+            if levels.max() - level <= 1 + spread:
+                self.states = [self.states[chain] for chain in sources(levels, spread)]
             if self.spent > 1 / 3 or (settled and not self._widen(late)):
                 break
             level = levels.max()
@@ -165,3 +169,15 @@ def _chain(job: tuple[np.ndarray, State, int, int], target: Target, mixture: Mix
     run = jax.device_get(advance(key, state, target, mixture, n_draws, thin))
     states, totals = jax.tree.map(lambda part: part[None, :n_draws], (run.draws, run.log_posterior))
     return run._replace(draws=None, log_posterior=None), Draws.of(states, *totals)
+
+
+def sources(levels: np.ndarray, spread: float) -> np.ndarray:
+    """The chain from whose state each goes on, given their mean log posteriors, and its spread within a chain.
+
+    Strong signals make local modes that take long to leave. One far below is given up, but only once most chains have
+    reached the top by themselves, so that chains which truly disagree still show it.
+    """
+    gaps, own = levels.max() - levels, np.arange(len(levels))
+    top = own[gaps <= 1 + spread]
+    strays = (gaps > max(STRAY_NATS, STRAY_SPREADS * spread)) & (2 * len(top) > len(levels))
+    return np.where(strays, top[own % len(top)], own)
