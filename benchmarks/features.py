@@ -19,7 +19,8 @@ class Feature(NamedTuple):
     """Without a `command` for `epibeam`, the whole process is a script of `setup` and `code`.
 
     `setup` is not timed within Python. `needs` is a command that makes an input. A `peer` is another program's
-    command. The `long` studies run only when they are asked for.
+    command. The `long` studies run only when they are asked for. Each feature starts with an empty cache of compiled
+    code, unless it `shares` another's.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Feature(NamedTuple):
     needs: str = ""
     peer: str = ""
     long: str = ""
+    shares: str = ""
 
 
 def model(name, studies="1k 10k", **rest):
@@ -37,9 +39,9 @@ def model(name, studies="1k 10k", **rest):
     return Feature(f"fit {name}", studies, code, f"fit STUDY --model {name} --out OUT", "", **rest)
 
 
-def own(name, part, studies="1k", long="10k"):
+def own(name, part, studies, long, shares=""):
     setup = f"import runpy; study = eb.read(STUDY)\n{part}"
-    return Feature(f"own {name}", studies, "idata = eb.fit(study, model)", setup=setup, long=long)
+    return Feature(f"own {name}", studies, "idata = eb.fit(study, model)", setup=setup, long=long, shares=shares)
 
 
 def reader(name, suffix, recode, peer, studies="1k", long="10k"):
@@ -50,7 +52,8 @@ def reader(name, suffix, recode, peer, studies="1k", long="10k"):
 
 def of_fit(name, code):
     setup = "study, idata = eb.read(STUDY), eb.load(STUDY + '.fit/posterior.nc')"
-    return Feature(name, "1k 10k", code, setup=setup, needs="epibeam fit STUDY --model beam3 --out STUDY.fit")
+    needs = "epibeam fit STUDY --model beam3 --out STUDY.fit"
+    return Feature(name, "1k 10k", code, setup=setup, needs=needs, shares="fit beam3")
 
 
 NETWORK = """import dataclasses, networkx as nx, numpy as np
@@ -89,9 +92,9 @@ FEATURES = [
     model("beam2", "1k", long="10k-unlinked 10k"),
     model("epimode", "1k", long="10k-unlinked 10k"),
     model("glm", peer=SUSIE),
-    own("prior", "model = runpy.run_path(EXAMPLES + '/new_prior.py')['model']"),
-    own("score", "model = runpy.run_path(EXAMPLES + '/new_score.py')['model']"),
-    own("network", NETWORK, "", "1k 10k"),
+    own("prior", "model = runpy.run_path(EXAMPLES + '/new_prior.py')['model']", "10k", "", "fit beam3"),
+    own("score", "model = runpy.run_path(EXAMPLES + '/new_score.py')['model']", "10k", ""),
+    own("network", NETWORK, "", "10k"),
     Feature(
         "numpyro", "1k", "idata = eb.fit_hierarchical(study, log_odds, eb.models.beam3())", setup=NUMPYRO, long="10k"
     ),
@@ -100,7 +103,7 @@ FEATURES = [
         "",
         "eb.compare(study, [eb.models.beam3(), eb.models.beam1()])",
         "compare STUDY --models beam3,beam1 --out OUT",
-        long="1k 10k",
+        long="10k",
     ),
     Feature(
         "permutations",
@@ -109,6 +112,7 @@ FEATURES = [
         "fit STUDY --model beam3 --permutations 20 --out OUT",
         "study = eb.read(STUDY); idata = eb.fit(study, eb.models.beam3())",
         long="10k",
+        shares="fit beam3",
     ),
     Feature("scan pairs", "1k 10k", "eb.scan(study)", "scan STUDY --out OUT", peer=BOOST, long="30k"),
     Feature("scan triples", "", "eb.scan(study, order=3)", "scan STUDY --order 3 --out OUT", long="1k"),

@@ -79,7 +79,7 @@ class Bench:
             return process(words)[0] if shutil.which(words[0]) else None
 
     def row(self, feature, size):
-        names, compiled = self.names(size), self.scratch / feature.name
+        names, compiled = self.names(size), self.scratch / (feature.shares or feature.name)
         os.environ["XDG_CACHE_HOME"] = str(compiled)
         if feature.needs and self.timed(feature.needs, size) is None:
             return {"note": f"needs {feature.needs.split()[0]}"}
@@ -132,6 +132,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder in which the studies are kept for the next run")
     parser.add_argument("--no-y", action="store_true", help="leave out the yardstick")
     options = parser.parse_args()
+    os.environ["PYTHONWARNINGS"] = "ignore::FutureWarning"
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg"}
     os.environ.setdefault("MPLCONFIGDIR", platformdirs.user_cache_dir("matplotlib"))  # so its fonts stay cached
