@@ -17,9 +17,10 @@ from jax import Array, lax
 from epibeam.data import bits
 from epibeam.data.panel import Panel
 from epibeam.inference.tiles import LANES, STRIPS, TILE, Counter, at, cell_masks, traced_tile
-from epibeam.runtime import bucket, native, padded, repeat, when
+from epibeam.runtime import bucket, native, padded, repeat
 
 MASKS, COLUMNS = 1024, 32 * TILE  # genotype cells and variants in one kernel call
+SEGMENT = 32  # words of people in one tile
 TWIN, TWIN_REACH = 0.05, 32  # a twin differs in this share of each genotype's carriers, this many variants on
 CELL_COST = (0.0, -0.35, 1.8, 2.7, 3.5)  # nats for an occupied cell and each state past the first, by size of set
 
@@ -219,50 +220,62 @@ def _best_by_lane(
     cost: Array,
 ) -> tuple[Array, Array]:
     """(row, place): the best value of the row's set joined by a column at that place of a tile, and the column."""
-    states, only = range(panel.n_states), jnp.uint32(0)
-
-    def value(counter: Counter, tile: Array, row: Array) -> Array:
-        def add_stratum(stratum: Array, total: Array) -> Array:
-            words, sizes = panel.bounds[stratum] * panel.packed.shape[3], jnp.float32(panel.sizes[stratum])
-
-            def terms(cell: Array, rare: Array) -> Array:
-                one, two = ([rare[s, :, lanes] for s in states] for lanes in (slice(LANES), slice(LANES, None)))
-                common = [counts[cell, stratum, s] - one[s] - two[s] for s in states]
-                first, *rest = (_cell_term(n, list(sizes / sizes.sum()), cost, jnp) for n in (common, one, two))
-                return sum(rest, first)
-
-            def add_cell(cell: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-                def count(state: Array, rare: Array) -> Array:
-                    found = counter.count(only, counter.call(partial(at, masks, cell), words[state], words[state + 1]))
-                    return lax.dynamic_update_index_in_dim(rare, found.astype(jnp.float32), state, 0)
-
-                rare = lax.fori_loop(0, len(states), count, carry[2])
-                return carry[0] + terms(cell, rare), carry[1] - rare, rare
-
-            last, margins = (row + 1) * n_cells - 1, columns.margins[tile, stratum]
-            total, left, _ = lax.fori_loop(row * n_cells, last, add_cell, (total, margins, margins))
-            return total + terms(last, left)  # the last cell holds what the others leave of the margins
-
-        return lax.fori_loop(0, panel.n_strata, add_stratum, columns.offset[tile])
-
+    states, words = range(panel.n_states), panel.packed.shape[3]
+    span, zero = SEGMENT // words, jnp.uint32(0)
+    found = jax.new_ref(jnp.zeros((MASKS, len(states), STRIPS, 2 * LANES), jnp.float32))
+    totals = jax.new_ref(jnp.zeros((len(after), STRIPS, LANES), jnp.float32))
     best = jax.new_ref(jnp.full((len(after), STRIPS, LANES), np.iinfo(np.int64).min))
 
-    def visit(counter: Counter, tile: Array, row: Array) -> None:
-        def update() -> None:
-            variants = jnp.int32(tile * TILE) + np.arange(TILE, dtype=np.int32).reshape(STRIPS, LANES)
-            values = jnp.where(variants > after[row], value(counter, tile, row), -jnp.inf)
-            order = _sortable(lax.bitcast_convert_type(values, jnp.int32))
-            best[row] = jnp.maximum(best[row], order.astype(jnp.int64) << 32 | variants)  # one write for both
+    def cells(tile: Array, row: Array) -> tuple[Array, Array]:
+        """The range of a row's cells but the last; empty if the tile holds none of its columns."""
+        return row * n_cells, row * n_cells + (n_cells - 1) * ((tile + 1) * TILE - 1 > after[row])
 
-        when((tile + 1) * TILE - 1 > after[row], update)
+    def count(tile: Array, stratum: Array, state: Array) -> None:
+        """A segment of people at a time, whose part of the tile stays in the processor's cache for every row."""
+        start, stop = panel.bounds[stratum, state], panel.bounds[stratum, state + 1]
+
+        def add_segment(segment: Array) -> None:
+            first = start + segment * span
+            n_blocks = jnp.minimum(stop - first, span)
+
+            def planes_of(place: Array, block: Array) -> Array:
+                one, two = jnp.unstack(at(panel.packed, at(columns.variants, tile, place), first + block))
+                return jnp.stack(_rarer(one, two, at(columns.commonest, tile, place), jnp))
+
+            def add_cell(cell: Array) -> None:
+                runs = counter.call(lambda word: at(masks, cell, first * words + word), zero, n_blocks * words)
+                found[cell, state] = jnp.float32(counter.count(zero, runs)) + (segment > 0) * found[cell, state]
+
+            counter = Counter(traced_tile(planes_of, n_blocks, (span, 2, words))[None])
+            repeat(0, n_rows, lambda row: repeat(*cells(tile, row), add_cell))
+
+        repeat(zero, jnp.maximum((stop - start + span - 1) // span, 1), add_segment)
+
+    def score(tile: Array, stratum: Array, row: Array) -> None:
+        sizes, (first, last) = jnp.float32(panel.sizes[stratum]), cells(tile, row)
+
+        def add_cell(cell: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            rare = jnp.where(cell < last, found[cell], carry[1])  # the last holds what the others leave of the margins
+            one, two = ([rare[s, :, lanes] for s in states] for lanes in (slice(LANES), slice(LANES, None)))
+            common = [counts[cell, stratum, s] - one[s] - two[s] for s in states]
+            terms = (_cell_term(n, list(sizes / sizes.sum()), cost, jnp) for n in (common, one, two))
+            return sum(terms, carry[0]), carry[1] - rare
+
+        start = jnp.where(stratum > 0, totals[row], columns.offset[tile]), columns.margins[tile, stratum]
+        totals[row] = lax.fori_loop(first, last + (last > first), add_cell, start)[0]
+
+    def keep_best(tile: Array, row: Array) -> None:
+        variants = jnp.int32(tile * TILE) + np.arange(TILE, dtype=np.int32).reshape(STRIPS, LANES)
+        order = _sortable(lax.bitcast_convert_type(jnp.where(variants > after[row], totals[row], -jnp.inf), jnp.int32))
+        best[row] = jnp.maximum(best[row], order.astype(jnp.int64) << 32 | variants)  # one write for both
 
     def sweep(tile: Array) -> None:
-        def planes_of(place: Array, block: Array) -> Array:
-            one, two = jnp.unstack(at(panel.packed, at(columns.variants, tile, place), block))
-            return jnp.stack(_rarer(one, two, at(columns.commonest, tile, place), jnp))
+        def add_stratum(stratum: Array) -> None:
+            repeat(0, len(states), partial(count, tile, stratum))
+            repeat(0, n_rows, partial(score, tile, stratum))
 
-        counter = Counter(traced_tile(planes_of, panel.bounds[panel.n_strata - 1, -1], panel.packed.shape[1:])[None])
-        repeat(0, n_rows, partial(visit, counter, tile))
+        repeat(0, panel.n_strata, add_stratum)
+        repeat(0, n_rows, partial(keep_best, tile))
 
     repeat(0, columns.n_tiles, sweep)
     values = lax.bitcast_convert_type(_sortable((best[...] >> 32).astype(jnp.int32)), jnp.float32)

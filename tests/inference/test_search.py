@@ -143,3 +143,14 @@ def test_a_twin_is_within_a_twentieth_of_a_recent_tag():
     with jax_settings():
         tags = Scanner(Panel.of(eb.Study.from_arrays(calls, np.arange(1600) % 2)), np.zeros(300)).tags()
     assert sorted(set(range(300)) - set(tags)) == [5, 131, 170]
+
+
+def test_groups_of_several_segments_and_an_empty_group_are_counted_whole():
+    random = np.random.default_rng(0)
+    calls, trait = random.binomial(2, 0.3, (5500, 6)), np.arange(5500) < 4500
+    study = eb.Study.from_arrays(calls, trait.astype(int), strata=np.arange(5500) < 200)
+    with jax_settings():
+        scanner = Scanner(Panel.of(study), np.zeros(6))
+        hits = scanner.run(*pieces(np.array([[0], [1]]), np.arange(6)), keep=8)
+        assert hits.screen == pytest.approx(scanner.screen(hits.sets), abs=1e-2)
+    assert len(hits.sets) == 10
