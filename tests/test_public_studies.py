@@ -45,29 +45,34 @@ def test_the_sampler_matches_the_reference(reference):
     assert p_pair + p_pair.T == pytest.approx(np.array(expected["p_pair"]), abs=0.02)
 
 
+@pytest.fixture(scope="module", params=["beam3", "glm"])
+def model(request):
+    return getattr(eb.models, request.param)()
+
+
 @pytest.fixture(scope="module")
-def paper10k(shared):
+def paper10k(shared, model):
     study = eb.read(shared / "data/studies/paper10k")
     causal = study.index(json.loads((shared / "data/studies/paper10k.truth.json").read_text())["causal"])
     chrom, pos = (study.dataset[name].to_numpy() for name in ("chrom", "pos"))
     near = (chrom == chrom[causal, None]) & (abs(pos - pos[causal, None]) <= 50_000)
-    return study, near, eb.fit(study)
+    return study, near, eb.fit(study, model)
 
 
-def test_paper10k_gives_its_causal_variants_and_pairs(paper10k):
+def test_paper10k_gives_its_causal_variants_and_pairs(paper10k, model):
     study, near, idata = paper10k
     pip, pairs = eb.variant_table(idata)["pip"].to_numpy(), eb.pair_table(idata)
     assert eb.run_record(idata)["converged"]
     assert (near @ pip >= 0.5).sum() >= 9
-    assert pip[~near.any(axis=0)].sum() <= 1.5
+    assert pip[~near.any(axis=0)].sum() <= {"beam3": 1.5, "glm": 2.0}[model.name]
     for one, other in ((3, 4), (5, 6)):
         found = near[one, study.index(pairs["id1"])] & near[other, study.index(pairs["id2"])]
         assert pairs["p_pair"][found].sum() >= 0.5
 
 
-def test_two_seeds_agree_on_every_locus_of_paper10k(paper10k):
+def test_two_seeds_agree_on_every_locus_of_paper10k(paper10k, model):
     study, _, first = paper10k
-    second = eb.fit(study, seed=1)
+    second = eb.fit(study, model, seed=1)
     for one, other in ((first, second), (second, first)):
         variants = eb.variant_table(one)
         for locus, pip in eb.locus_table(one)[["locus", "pip"]].itertuples(index=False):
@@ -75,27 +80,27 @@ def test_two_seeds_agree_on_every_locus_of_paper10k(paper10k):
             assert float(eb.traces(other, members).any("variant").mean()) == pytest.approx(pip, abs=0.1)
 
 
-def test_paper10k_with_its_trait_permuted_has_no_locus(paper10k):
+def test_paper10k_with_its_trait_permuted_has_no_locus(paper10k, model):
     permuted = paper10k[0].with_trait(np.random.default_rng(0).permutation(paper10k[0].trait))
-    assert (eb.locus_table(eb.fit(permuted))["pip"] < 0.5).all()
+    assert (eb.locus_table(eb.fit(permuted, model))["pip"] < 0.5).all()
 
 
 @pytest.mark.parametrize("name", ["2way_1000snps", "2way_missing", "two_pairs_50", "3way"])
-def test_pure_epistasis_is_found(shared, name):
-    table = eb.variant_table(eb.fit(eb.read(shared / f"data/gametes/{name}.tsv.gz")))
+def test_pure_epistasis_is_found(shared, model, name):
+    table = eb.variant_table(eb.fit(eb.read(shared / f"data/gametes/{name}.tsv.gz"), model))
     assert (table["p_joint"] > 0.9).tolist() == table["id"].str.contains("P").tolist()
 
 
-def test_a_pure_pair_is_found_among_ten_thousand_variants(shared, paper10k):
+def test_a_pure_pair_is_found_among_ten_thousand_variants(shared, paper10k, model):
     gametes = eb.read(shared / "data/gametes/2way_1000snps.tsv.gz")
     calls = paper10k[0].genotypes().to_numpy()[np.random.default_rng(0).permutation(2000)[:1600]]
     calls[:, [1234, 8765]] = gametes.select(["P1", "P2"]).genotypes()
-    table = eb.variant_table(eb.fit(eb.Study.from_arrays(calls, gametes.trait)))
+    table = eb.variant_table(eb.fit(eb.Study.from_arrays(calls, gametes.trait), model))
     assert table.index[table["p_joint"] > 0.9].tolist() == [1234, 8765]
 
 
-def test_crohn_gives_one_firm_signal_for_its_many_proxies(shared):
-    idata = eb.fit(eb.read(shared / "data/crohn/case_pseudocontrol.bed"))
+def test_crohn_gives_one_firm_signal_for_its_many_proxies(shared, model):
+    idata = eb.fit(eb.read(shared / "data/crohn/case_pseudocontrol.bed"), model)
     variants = eb.variant_table(idata).set_index("id")
     assert eb.run_record(idata)["converged"]
     assert (eb.locus_table(idata)["pip"] > 0.9).sum() == 1

@@ -88,6 +88,7 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: S
         "unrest": unrest,
         "host": padded(family[screen.host] if screen else family[:0], rows).astype(np.uint8),
         "pull": padded(screen.pull if screen else family[:0], rows).astype(np.float32),
+        "ways": screen and _ways(draws, family),
     }
     return Proposal(**jax.device_put(tables))
 
@@ -110,6 +111,15 @@ def _affinity(sets: list[tuple[Variants, float]], related: np.ndarray, occupancy
             affinity[f, g] += 3 * weight / max(min(occupancy[f], occupancy[g]), 0.05)
     affinity[0], affinity[:, 0] = 0, 0
     return np.minimum(affinity, 3)
+
+
+def _ways(draws: Draws | None, family: np.ndarray) -> np.ndarray:
+    """(family, way), for ways that give a lone variant each role in turn: mostly by the roles that the draws show."""
+    counts = np.zeros((FAMILIES, np.iinfo(np.int8).max))
+    if draws:
+        used, roles = draws.variants != EMPTY, np.diagonal(draws.links, axis1=2, axis2=3)
+        np.add.at(counts, (family[draws.variants[used]], roles[used] - 1), 1)
+    return 0.05 + counts / (counts.sum(axis=1, keepdims=True) + 30)
 
 
 def _promise(gain: float) -> float:

@@ -38,17 +38,21 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
 
         return lax.cond(kind <= DEATH, proposal.unrests, evenly, start)
 
+    def ways(variant: Array) -> Array:
+        weights = jnp.ones(1) if proposal.ways is None else proposal.ways[proposal.family[variant]]
+        return jnp.resize(weights, rules.ways)
+
     def take_out(i: Array, so_far: Proposed) -> Proposed:
         place = leaving.size - 1 - i
         rest, row = so_far.graph.remove(so_far.graph.slot_of(leaving.variants[place]))
         anchors = _anchors(rest, proposal, leaving, place)
-        return Proposed(rest, so_far.ratio * _row_chance(rest, rules, anchors, row))
+        return Proposed(rest, so_far.ratio * _row_chance(rest, rules, anchors, ways(leaving.variants[place]), row))
 
     def put_in(place: Array, so_far: Proposed) -> Proposed:
         rest, variant = so_far.graph, entering.variants[place]
         anchors = _anchors(rest, proposal, entering, place)
-        row = rules.attach(rest, draw_index(anchors, u[2, place]), (u[3, place] * rules.ways).astype(int))
-        ratio = so_far.ratio / _row_chance(rest, rules, anchors, row)
+        row = rules.attach(rest, draw_index(anchors, u[2, place]), draw_index(ways(variant), u[3, place]))
+        ratio = so_far.ratio / _row_chance(rest, rules, anchors, ways(variant), row)
         return Proposed(rest.add(variant, row), jnp.where(rest.holds(variant), 0, ratio))
 
     def selection_chance(start: Graph, out: Members, into: Members) -> Array:
@@ -217,11 +221,11 @@ def _anchors(graph: Graph, proposal: Proposal, members: Members, place: Array) -
     return jnp.where(graph.at(graph.size), alone, weights + TO_FIRST * (graph.variants == members.variants[0]))
 
 
-def _row_chance(graph: Graph, rules: Rules, anchors: Array, row: Array) -> Array:
+def _row_chance(graph: Graph, rules: Rules, anchors: Array, ways: Array, row: Array) -> Array:
     """The chance that a drawn anchor and way give this row of links."""
 
     def add(choice: Array, total: Array) -> Array:
         anchor, way = lax.div(choice, rules.ways), lax.rem(choice, rules.ways)
-        return total + anchors[anchor] * (rules.attach(graph, anchor, way) == row).all()
+        return total + anchors[anchor] * ways[way] * (rules.attach(graph, anchor, way) == row).all()
 
-    return lax.fori_loop(0, (graph.size + 1) * rules.ways, add, 0.0) / (anchors.sum() * rules.ways)
+    return lax.fori_loop(0, (graph.size + 1) * rules.ways, add, 0.0) / (anchors.sum() * ways.sum())

@@ -65,6 +65,7 @@ class Proposal(NamedTuple):
     unrest: Array  # (family,): how much its variants need to be offered a death
     host: Array  # (variant,): the family that a screen would have it join
     pull: Array  # (variant,): how strongly
+    ways: Array | None  # (family, way): a weight for each way to attach, where they are not all alike
 
     def openings(self, graph: Graph) -> Array:
         """(family,): a weight for starting a set there, which is low where the graph has a member already."""
