@@ -26,7 +26,7 @@ from epibeam.inference.prior import prior_draws
 from epibeam.inference.search import DEFAULT_REACH, Reach
 from epibeam.jobs import Workers
 from epibeam.models.model import Model
-from epibeam.models.published import beam3
+from epibeam.models.published import default_model
 from epibeam.models.regression import BoundRegression
 from epibeam.reach import Scan, reach_for
 from epibeam.runtime import jax_settings
@@ -62,7 +62,9 @@ def fit(
     checkpoint: Place | None = None,
     client: Any = None,
 ) -> InferenceData:
-    """Sample a model's posterior; beam3's by default. The same seed gives the same draws.
+    """Sample a model's posterior. The same seed gives the same draws.
+
+    The default model is glm, or beam3 for a trait of three or more states.
 
     `draws` fixes the draws kept for each chain. Without it, sampling goes on until the chains have converged
     or reach the cap in docs/sampling.md. `run_record(idata)["converged"]` says which.
@@ -76,7 +78,7 @@ def fit(
     """
     check_options(draws=FIRST_DRAWS if draws is None else draws, more_draws=more_draws, chains=chains, seed=seed)
     reach = reach_for(study, search_pairs, scan, progress)
-    model = model or beam3()
+    model = model or default_model(study)
     identity = {"task": "fit", "data": study, "model": model, "chains": chains, "seed": seed}
     identity |= {"search_pairs": reach.pairs, "scan": reach.seeds}
     with jax_settings(), Workers(client, checkpoint, **identity) as workers:

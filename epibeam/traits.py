@@ -1,6 +1,6 @@
 """One model fitted to several traits."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -12,10 +12,12 @@ from epibeam.fitting import fit
 from epibeam.jobs import Workers
 from epibeam.models.model import Model
 
+Choice = Model | Callable[[Study], Model] | None
+
 
 def fit_traits(
     studies: Mapping[str, Study] | Iterable[tuple[str, Study]],
-    model: Model | None = None,
+    model: Choice = None,
     *,
     client: Any = None,
     checkpoint: Place | None = None,
@@ -24,6 +26,7 @@ def fit_traits(
 ) -> Iterator[tuple[str, InferenceData]]:
     """Each name with `fit` of its study, in order. With a `client`, each whole fit is one job.
 
+    `model` may be a function that chooses one for each study.
     A generator of (name, study) pairs is read only a little ahead, so the studies need not fit in memory together.
     Each trait's checkpoint is a folder within `checkpoint`, which the workers must be able to reach.
     """
@@ -34,9 +37,9 @@ def fit_traits(
         yield from fits
 
 
-def _fit(job: tuple[str, Study, Place | None], shared: tuple[Model | None, dict]) -> tuple[str, InferenceData]:
+def _fit(job: tuple[str, Study, Place | None], shared: tuple[Choice, dict]) -> tuple[str, InferenceData]:
     (name, study, checkpoint), (model, options) = job, shared
     try:
-        return name, fit(study, model, checkpoint=checkpoint, **options)
+        return name, fit(study, model(study) if callable(model) else model, checkpoint=checkpoint, **options)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error

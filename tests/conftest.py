@@ -20,7 +20,7 @@ def shared():
 def planted():
     """A study with LD, its causal sets, and its fit."""
     study, truth = eb.simulate.planted_study(seed=3)
-    return study, truth, eb.fit(study)
+    return study, truth, eb.fit(study, eb.models.beam3())
 
 
 @pytest.fixture

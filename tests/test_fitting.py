@@ -25,6 +25,12 @@ def test_a_seed_fixes_the_draws():
     assert not first.equals(other)
 
 
+def test_the_default_model_is_glm_unless_the_trait_has_more_than_two_states():
+    study = small_study(5)
+    three = eb.Study.from_arrays(study.genotypes(), np.array(list("abc"))[np.arange(study.n_people) % 3])
+    assert [eb.run_record(eb.fit(one, draws=8))["model"] for one in (study, three)] == ["glm", "beam3"]
+
+
 def test_too_few_draws_are_not_called_converged():
     record = eb.run_record(eb.fit(small_study(5), draws=20))
     assert (record["converged"], record["stopped"], record["draws"]) == (False, "draws", 20)
@@ -34,7 +40,7 @@ def test_too_few_draws_are_not_called_converged():
 def test_a_fit_that_cannot_converge_stops_at_the_cap_and_says_so(monkeypatch):
     monkeypatch.setattr("epibeam.diagnostics.convergence.MIN_ESS", 10**9)
     monkeypatch.setattr(chains, "BUDGET", 2e8)
-    record = eb.run_record(eb.fit(small_study(5), chains=2))
+    record = eb.run_record(eb.fit(small_study(5), eb.models.beam3(), chains=2))
     assert (record["converged"], record["stopped"]) == (False, "cap")
     assert record["steps_per_draw"] > chains.LEAST_THIN
 
@@ -61,19 +67,21 @@ def test_the_monte_carlo_error_is_honest_over_seeds():
     assert 0.7 < np.sqrt(np.mean(scores**2)) < 1.4
 
 
-def test_gaps_in_the_cases_alone_create_no_signal_from_ld():
+@pytest.mark.parametrize("model", [eb.models.beam3(), eb.models.glm()], ids=lambda model: model.name)
+def test_gaps_in_the_cases_alone_create_no_signal_from_ld(model):
     random, trait = np.random.default_rng(1), np.arange(2000) % 2
     calls = linked_genotypes(random, 300, 2000)
     calls[(random.random(calls.shape) < 0.1) & (trait[:, None] == 1)] = -1
-    assert (eb.locus_table(eb.fit(eb.Study.from_arrays(calls, trait)))["pip"] < 0.5).all()
+    assert (eb.locus_table(eb.fit(eb.Study.from_arrays(calls, trait), model))["pip"] < 0.5).all()
 
 
-def test_random_gaps_do_not_make_independent_causal_variants_interact():
+@pytest.mark.parametrize("model", [eb.models.beam3(), eb.models.glm()], ids=lambda model: model.name)
+def test_random_gaps_do_not_make_independent_causal_variants_interact(model):
     random = np.random.default_rng(2)
     calls = random.binomial(2, 0.3, (2000, 50))
     trait = random.random(2000) < expit(0.7 * (calls[:, 0] + calls[:, 1]) - 0.8)
     calls[random.random(calls.shape) < 0.05] = -1
-    table = eb.variant_table(eb.fit(eb.Study.from_arrays(calls, trait.astype(int))))
+    table = eb.variant_table(eb.fit(eb.Study.from_arrays(calls, trait.astype(int)), model))
     assert (table["pip"][:2] > 0.95).all()
     assert (table["p_joint"] < 0.05).all()
 

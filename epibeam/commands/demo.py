@@ -21,7 +21,7 @@ def _demo(options: argparse.Namespace) -> None:
     effects = {members: "interaction of " + " and ".join(members) for members in truth}
     effects |= {members: f"main effect of {members[0]}" for members in truth if len(members) == 1}
     print("Planted in a simulated study:", "; ".join(effects.values()))
-    idata = eb.fit(study, eb.models.beam3(), seed=options.seed, progress=sys.stderr.isatty())
+    idata = eb.fit(study, seed=options.seed, progress=sys.stderr.isatty())
     locus = eb.variant_table(idata).set_index("id")["locus"]
     planted = {locus[v]: f"{v} ({'joint' if members[1:] else 'marginal'})" for members in truth for v in members}
     loci = eb.locus_table(idata)

@@ -3,6 +3,7 @@
 import argparse
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import epibeam as eb
@@ -19,21 +20,26 @@ def register(commands: Commands) -> None:
     fit.set_defaults(run=_fit)
     add_study_options(fit)
     add_sampling_options(fit)
-    fit.add_argument("--model", type=model_name, default=MODELS[0], help=f"{' or '.join(MODELS)}; default: beam3")
+    fit.add_argument("--model", type=model_name, help=f"{' or '.join(MODELS)}; default: glm, or beam3 for 3+ states")
     fit.add_argument("--permutations", metavar="N", type=int, help="also test the modules against N shuffled traits")
     fit.add_argument("--traits", metavar="A,B", help="fit each of these columns of --pheno, into a folder of its name")
 
 
 def _fit(options: argparse.Namespace) -> None:
-    model = getattr(eb.models, options.model)(prior=options.prior)
     if options.traits is not None:
-        _fit_traits(options, model)
+        _fit_traits(options)
     else:
-        study = _checked(options, model)
-        _write(eb.fit(study, model, **sampling(options)), study, model, options)
+        study = _checked(options)
+        _write(eb.fit(study, _model(options, study), **sampling(options)), study, options)
 
 
-def _fit_traits(options: argparse.Namespace, model: Any) -> None:
+def _model(options: argparse.Namespace, study: "eb.Study | None") -> "eb.Model":
+    from epibeam.models.published import default_model
+
+    return (getattr(eb.models, options.model) if options.model else partial(default_model, study))(prior=options.prior)
+
+
+def _fit_traits(options: argparse.Namespace) -> None:
     names = [*dict.fromkeys(name.strip() for name in options.traits.split(",") if name.strip())]
     if options.trait or not options.pheno or not names:
         raise InputError("--traits takes the names of columns of a --pheno file, and no --trait")
@@ -44,7 +50,7 @@ def _fit_traits(options: argparse.Namespace, model: Any) -> None:
         for name in names
     }
     for own in each.values():  # a bad trait is refused before any is fitted
-        _checked(own, model)
+        _checked(own)
     waiting: deque[eb.Study] = deque()
 
     def studies() -> Iterator[tuple[str, "eb.Study"]]:
@@ -52,15 +58,15 @@ def _fit_traits(options: argparse.Namespace, model: Any) -> None:
             waiting.append(read_study(own))
             yield name, waiting[-1]
 
-    for name, idata in eb.fit_traits(studies(), model, **sampling(options)):
+    for name, idata in eb.fit_traits(studies(), partial(_model, options), **sampling(options)):
         print(f"\n{name}")
-        _write(idata, waiting.popleft(), model, each[name])
+        _write(idata, waiting.popleft(), each[name])
 
 
-def _checked(options: argparse.Namespace, model: Any) -> "eb.Study":
+def _checked(options: argparse.Namespace) -> "eb.Study":
     if options.scan and (options.permutations or options.traits):
         raise InputError("--scan holds the hits of one trait, so it cannot go with --permutations or --traits")
-    study = read_to_fit(options, [model])
+    study = read_to_fit(options, [_model(options, None)])
     from epibeam import files
     from epibeam.fitting import check_options
 
@@ -69,18 +75,18 @@ def _checked(options: argparse.Namespace, model: Any) -> "eb.Study":
     return study
 
 
-def _write(idata: Any, study: "eb.Study", model: Any, options: argparse.Namespace) -> None:
+def _write(idata: Any, study: "eb.Study", options: argparse.Namespace) -> None:
     from epibeam import files
     from epibeam.checkpoints import within
 
-    tests = None
+    model, tests = _model(options, study), None
     if options.permutations:
         keywords = pick(options, "permutations", "seed") | jobs(options)
         place = within(keywords["checkpoint"], options.trait) if options.traits else keywords["checkpoint"]
         keywords["checkpoint"] = within(place, "permutations")
         tests = eb.permutation_test(idata, study, model, **keywords)
     with staged(options.out, files.NAMES) as folder:
-        recorded = pick(options, "input", *READING, "model", "prior", "permutations")
+        recorded = pick(options, "input", *READING, "prior", "permutations") | {"model": model.name}
         recorded["scan"] = options.scan and str(options.scan)
         files.write(idata, folder, study, recorded, options.command)
         if tests is not None:

@@ -70,7 +70,7 @@ def mixing_faults(name: str, measures: dict[str, float | None]) -> list[str]:
 def limit_faults(share: float) -> list[str]:
     if share <= MAX_AT_LIMIT:
         return []
-    return [f"{share:.0%} of draws hold as many strongly dependent variants as the null sum allows"]
+    return [f"{share:.0%} of draws press on the model's limit: a null sum's dependent variants, or glm's columns"]
 
 
 def locus_faults(leads: np.ndarray, mcse: np.ndarray) -> list[str]:

@@ -79,7 +79,7 @@ def diagnose(idata: InferenceData) -> Diagnosis:
     faults += convergence.locus_faults(leads, found.mcse)
     advice = _remedies(record, draws.shape[1], scalars, loci, apart) if faults else []
     if crowded := convergence.limit_faults(record["share_at_limit"]):
-        advice += ["More draws will not lift the null sum's limit: lower the prior, or give the strata."]
+        advice += ["More draws will not lift the model's limit: lower the prior, or give the strata."]
     advice += _cautions(record, draws.shape[0])
     acceptance = pd.Series(record["acceptance"], dtype=float, name="acceptance")
     return Diagnosis(faults + crowded, advice, scalars, loci, chains, apart, acceptance, draws.shape)

@@ -2,6 +2,7 @@
 
 from jax.typing import ArrayLike
 
+from epibeam.data.study import Study
 from epibeam.graphs.blocks import Blocks
 from epibeam.graphs.clique_forest import CliqueForest
 from epibeam.graphs.cliques import Cliques
@@ -76,3 +77,8 @@ def glm(*, prior: ArrayLike | None = None) -> Model:
         structure=Cliques(partition=PitmanYor(10, 0.5), shapes=SHAPES, scales=(1, 4)),
         score=Regression(fixed_scale=10),
     )
+
+
+def default_model(study: Study | None, *, prior: ArrayLike | None = None) -> Model:
+    """glm, or beam3 for a trait of three or more states. `study` is None until it has been read."""
+    return (beam3 if study is not None and study.trait_kind == "categorical" else glm)(prior=prior)

@@ -66,7 +66,7 @@ def test_the_capacity_grows_and_leaves_the_posterior_whole():
 def test_a_start_with_no_weight_recovers():
     signal = small_study(0, effect=1.5)
     study = eb.Study.from_arrays(signal.genotypes().to_numpy()[:, [0] * 60], signal.trait)
-    idata = eb.fit(study, chains=32, draws=50)
+    idata = eb.fit(study, eb.models.beam3(), chains=32, draws=50)
     assert np.isfinite(idata["posterior"]["log_posterior"]).all()
 
 

@@ -62,7 +62,7 @@ def test_with_many_trait_states_a_screen_is_near_the_log_bayes_factor():
     ("variants", "members", "missing"), [(3000, [511, 2900], 0), (500, [63, 64], 0.1), (150, [3, 77, 149], 0)]
 )
 def test_a_set_with_no_marginal_effect_is_found(variants, members, missing):
-    table = eb.variant_table(eb.fit(parity_study(variants, members, missing)))
+    table = eb.variant_table(eb.fit(parity_study(variants, members, missing), eb.models.beam3()))
     assert table.index[table["p_joint"] > 0.9].tolist() == members
 
 
@@ -70,7 +70,7 @@ def test_identical_proxies_of_an_interacting_variant_share_its_probability():
     study = parity_study(600, [10, 500])
     calls = study.genotypes().to_numpy().copy()
     calls[:, [11, 300]] = calls[:, [10]]
-    table = eb.variant_table(eb.fit(eb.Study.from_arrays(calls, study.trait), draws=1000))
+    table = eb.variant_table(eb.fit(eb.Study.from_arrays(calls, study.trait), eb.models.beam3(), draws=1000))
     assert table["p_joint"][[10, 11, 300]].to_numpy() == pytest.approx(1 / 3, abs=0.06)
 
 
