@@ -91,17 +91,12 @@ class CliqueRules(Rules):
 
     def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
         """Give i's clique another role."""
-        role = (graph.links[i, i] + (u * (self.ways - 1)).astype(int)) % self.ways + 1
-        return _with_role(graph, i, role), jnp.bool(True)
+        way = (graph.links[i, i] + (u * (self.ways - 1)).astype(int)) % self.ways
+        return self.restyle(graph, i, way), jnp.bool(True)
 
-    def restyle(self, graph: Graph, slot: Array, u: Array) -> Graph:
-        """A clique's best shape and scale change with its size, so half of the time it draws them anew."""
-        return _with_role(graph, slot, jnp.where(u < 0.5, (2 * u * self.ways).astype(int) + 1, graph.links[slot, slot]))
-
-
-def _with_role(graph: Graph, slot: Array, role: Array) -> Graph:
-    own = (graph.links[slot] > 0) & (graph.slots[:, None] == graph.slots)
-    return graph._replace(links=jnp.where(own, jnp.int8(role), graph.links))
+    def restyle(self, graph: Graph, slot: Array, way: Array) -> Graph:
+        own = (graph.links[slot] > 0) & (graph.slots[:, None] == graph.slots)
+        return graph._replace(links=jnp.where(own, jnp.int8(way + 1), graph.links))
 
 
 def cliques_of(graphs: Graph) -> Iterator[tuple[int, Clique, int]]:

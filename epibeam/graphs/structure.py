@@ -61,8 +61,8 @@ class Rules:
         """A change of links from three slots and a uniform, as likely as its reverse; and whether it is allowed."""
         return graph, jnp.bool(False)
 
-    def restyle(self, graph: Graph, slot: Array, u: Array) -> Graph:
-        """New roles for a slot and its neighbours, after one joined or left them: as likely as the reverse change."""
+    def restyle(self, graph: Graph, slot: Array, way: Array) -> Graph:
+        """Where each way is the role of a whole clique: with the slot's clique in that role."""
         return graph
 
     def normaliser(self, capacity: int) -> Normaliser | None:

@@ -3,6 +3,7 @@
 A move gives a new graph and the ratio q(back) / q(forth), which is 0 where it has nothing to propose.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -84,10 +85,9 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
         lambda: jnp.float64(1),
         lambda: selection_chance(new.graph, entering, leaving) / selection_chance(graph, leaving, entering),
     )
-    if type(rules).restyle is not Rules.restyle:
-        new = lax.cond(
-            (kind <= DEATH) | relink, _restyled, lambda new, *_: new, new, graph, rules, u, leaving, entering
-        )
+    if proposal.ways is not None and type(rules).restyle is not Rules.restyle:
+        wanted = ((kind <= DEATH) | relink) & (new.ratio > 0)
+        new = lax.cond(wanted, lambda: _restyled(u[2:, -2], graph, new, rules, ways, leaving, entering), lambda: new)
     return Proposed(new.graph, new.ratio * selection)
 
 
@@ -129,19 +129,25 @@ def draw_index(weights: Array, u: Array) -> Array:
     return lax.while_loop(before, lambda at: (at[0] + 1, at[1] - weights[at[0]]), start)[0]
 
 
-def _restyled(new: Proposed, old: Graph, rules: Rules, u: Array, leaving: Members, entering: Members) -> Proposed:
-    """If one variant moved, restyle those that it left and those that it joined."""
-    variant = jnp.where(leaving.size > 0, leaving.variants[0], entering.variants[0])
+def _restyled(
+    u: Array, old: Graph, new: Proposed, rules: Rules, ways: Callable, leaving: Members, entering: Members
+) -> Proposed:
+    """Draw new roles for those that the moving set left, and for those that it joined."""
 
-    def beside(graph: Graph) -> Array:
-        near = neighbours_of(graph, graph.slot_of(variant)) & graph.holds(variant)
-        return jnp.where(near & (jnp.maximum(leaving.size, entering.size) == 1), graph.variants, EMPTY).max()
+    def beside(graph: Graph, members: Members) -> Array:
+        moving = ((graph.variants[:, None] == members.variants) & (jnp.arange(MAX_SET) < members.size)).any(axis=1)
+        near = neighbours_of(graph, graph.slot_of(members.variants[0])) & ~moving & (members.size > 0)
+        return jnp.where(near, graph.variants, EMPTY).max()
 
-    graph, left, joined = new.graph, beside(old), beside(new.graph)
-    for other, noise in ((left, u[2, -2]), (joined, u[3, -2])):
-        change = (other != EMPTY) & (left != joined)
-        graph = lax.cond(change, rules.restyle, lambda graph, *_: graph, graph, graph.slot_of(other), noise)
-    return Proposed(graph, new.ratio)
+    def restyle(so_far: Proposed, variant: Array, u: Array) -> Proposed:
+        slot, weights = so_far.graph.slot_of(variant), ways(variant)
+        before, after = so_far.graph.links[slot, slot] - 1, draw_index(weights, u)
+        return Proposed(rules.restyle(so_far.graph, slot, after), so_far.ratio * weights[before] / weights[after])
+
+    others = beside(old, leaving), beside(new.graph, entering)
+    for other, noise in zip(others, u, strict=True):
+        new = lax.cond((other != EMPTY) & (others[0] != others[1]), restyle, lambda new, *_: new, new, other, noise)
+    return new
 
 
 def _trade_lone(u: Array, middle: Proposed, rules: Rules, leaving: Members, entering: Members) -> Proposed:

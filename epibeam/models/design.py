@@ -68,7 +68,7 @@ class Columns:
         self.values = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.float32))
         self.cells = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.uint8))
         self.vector = jax.new_ref(jnp.zeros_like(design.weights))  # what `dots` and `sum_cells` read
-        self.bins = jax.new_ref(jnp.zeros((CELLS + 1, TURNS)))
+        self.bins, self.in_cell = jax.new_ref(jnp.zeros((CELLS + 1, TURNS))), jax.new_ref(jnp.zeros(CELLS))
         self.rows = jax.new_ref(jnp.arange(self.most, dtype=jnp.uint32))
         self.precision = jax.new_ref(jnp.full(self.most, design.fixed_precision))  # of the listed columns
         self.keys = jax.new_ref(jnp.zeros(SPARSE * pool, jnp.uint64))  # of cliques with their shapes, or 0
@@ -164,7 +164,7 @@ class Columns:
         def visit(work: Array, j: Array, span: Array) -> Array:
             def table() -> None:
                 called = self.sum_cells(self.rows[j], span)
-                repeat(j, j + span, lambda i: store(i, self.in_cell(i - j) - self.mean[self.rows[i]] * called))
+                repeat(j, j + span, lambda i: store(i, self.in_cell[i - j] - self.mean[self.rows[i]] * called))
 
             needed = wanted(j)
             when(needed & (span == 1), lambda: store(j, self._dot(self.rows[j])))
@@ -174,7 +174,7 @@ class Columns:
         return self.fold(n, visit, jnp.int64(0))
 
     def sum_cells(self, row: Array, span: Array) -> Array:
-        """Sum the vector within a wide table's cells, for `in_cell`. Gives the sum over them all."""
+        """Sum the vector within a wide table's cells, into `in_cell`. Gives the sum over them all."""
 
         def clear(cell: Array) -> None:
             self.bins[cell] = jnp.zeros(TURNS)
@@ -187,12 +187,13 @@ class Columns:
 
             repeat(jnp.uint32(0), jnp.uint32(PEOPLE // TURNS), put)
 
+        def add_up(cell: Array, so_far: Array) -> Array:
+            self.in_cell[cell] = self.bins[cell].sum()
+            return so_far + self.in_cell[cell]
+
         repeat(jnp.uint32(0), span, clear)
         repeat(jnp.uint32(0), self.design.n_blocks, gather)
-        return lax.fori_loop(jnp.uint32(0), span, lambda cell, so_far: so_far + self.in_cell(cell), jnp.float64(0))
-
-    def in_cell(self, cell: Array) -> Array:
-        return self.bins[cell].sum()
+        return lax.fori_loop(jnp.uint32(0), span, add_up, jnp.float64(0))
 
     def _dot(self, row: Array) -> Array:
         def add(block: Array, sums: Array) -> Array:
@@ -238,7 +239,7 @@ class Columns:
 
         def table(_: None) -> None:
             def column(c: Array) -> None:
-                self.span[first + c], self.mean[first + c] = width, self.in_cell(c) / jnp.maximum(called, 1)
+                self.span[first + c], self.mean[first + c] = width, self.in_cell[c] / jnp.maximum(called, 1)
 
             self.set_vector(lambda block: self.design.present[block])
             called = self.sum_cells(first, width)

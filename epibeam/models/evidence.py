@@ -184,7 +184,7 @@ class Evidence:
                 called = columns.sum_cells(rows[j], span)
 
                 def fill(c: Array, d: Array) -> None:
-                    (w, m), (v, u) = ((columns.in_cell(e), columns.mean[rows[j + e]]) for e in (c, d))
+                    (w, m), (v, u) = ((columns.in_cell[e], columns.mean[rows[j + e]]) for e in (c, d))
                     store(j + c, j + d, (c == d) * w - w * u - v * m + m * u * called)
 
                 repeat(jnp.uint32(0), span, lambda c: repeat(jnp.uint32(0), c + 1, lambda d: fill(c, d)))

@@ -76,6 +76,7 @@ def glm(*, prior: ArrayLike | None = None) -> Model:
         inclusion=Bernoulli(prior),
         structure=Cliques(partition=PitmanYor(10, 0.5), shapes=SHAPES, scales=(1, 4)),
         score=Regression(fixed_scale=10),
+        budget=2,
     )
 
 
