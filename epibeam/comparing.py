@@ -15,6 +15,7 @@ from epibeam.diagnostics.summaries import run_record, stored_draws, variant_tabl
 from epibeam.errors import InputError
 from epibeam.fitting import fit
 from epibeam.inference.draws import Draws
+from epibeam.inference.search import one_study
 from epibeam.models.model import Model
 from epibeam.runtime import jax_settings
 
@@ -31,7 +32,8 @@ def compare(study: Study, models: Sequence[Model] | Mapping[str, Model], **optio
     if not 0 < len(named) == len(models):
         raise InputError("compare needs models with different names; give them as {name: model}")
     checkpoint = options.pop("checkpoint", None)
-    fits = [fit(study, model, checkpoint=within(checkpoint, name), **options) for name, model in named.items()]
+    with one_study():
+        fits = [fit(study, model, checkpoint=within(checkpoint, name), **options) for name, model in named.items()]
     draws, tables, records = [*map(stored_draws, fits)], [*map(variant_table, fits)], [*map(run_record, fits)]
 
     pooled = Draws.join([d._replace(ties=d.ties[:, :, :0]) for d in draws], axis=1)

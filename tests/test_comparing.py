@@ -4,6 +4,7 @@ from plain import small_study
 
 import epibeam as eb
 from epibeam.cli import main
+from epibeam.inference.search import Search
 
 
 def test_each_model_keeps_its_own_answer_on_shared_loci(planted):
@@ -25,6 +26,16 @@ def test_a_locus_that_one_model_alone_finds_is_listed():
     result = eb.compare(study, models, draws=2000)
     assert result["lead"].to_numpy().tolist() == ["snp4"]
     assert result["locus_pip"].to_numpy().ravel() == pytest.approx([0, expected], abs=0.02)
+
+
+def test_models_with_one_prior_share_the_search_and_get_their_own_fits(monkeypatch):
+    study, searches, screen = small_study(0), [], Search._screen_all
+    monkeypatch.setattr(Search, "_screen_all", lambda *args: searches.append(1) or screen(*args))
+    models = {"a": eb.models.beam3(), "b": eb.models.beam3(), "c": eb.models.beam3(prior=0.3)}
+    result = eb.compare(study, models, draws=50)
+    alone = eb.variant_table(eb.fit(study, models["b"], draws=50))
+    assert result["pip"].sel(model="b").to_numpy().tolist() == alone["pip"].tolist()
+    assert len(searches) == 3
 
 
 def test_models_of_one_name_are_refused():

@@ -1,11 +1,13 @@
 """The search for sets of variants worth proposing, those with no marginal effect above all."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import chain, combinations, islice
 from math import comb, log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +36,18 @@ class Reach(NamedTuple):
 
 DEFAULT_REACH: Reach = Reach()
 
+_done: ContextVar[dict] = ContextVar("searches")
+
+
+@contextmanager
+def one_study() -> Iterator[None]:
+    """Within this, searches with the same prior and budget screen the pairs once. All must be of the same study."""
+    token = _done.set({})
+    try:
+        yield
+    finally:
+        _done.reset(token)
+
 
 class Search:
     """Screens all pairs and triples that the budgets allow, then the neighbours of sets that chains visit."""
@@ -48,6 +62,13 @@ class Search:
         self.joining: dict[Variants, float] = {}  # by a visited set and then a variant: what that adds to it
         self.extended: set[Variants] = set()
 
+        done, key = _done.get({}), (log_odds.tobytes(), reach.pairs, len(reach.seeds))
+        if key not in done:
+            done[key] = self._screen_all(reach), self.screens
+        self.coverage, self.screens = done[key][0].copy(), done[key][1].copy()
+        self.extend(reach.seeds, FOLLOWED)
+
+    def _screen_all(self, reach: Reach) -> dict[str, Any]:
         tags = self.scanner.tags()
         n = len(tags)
         n_leading = bisect_right(range(n + 1), reach.pairs, key=lambda m: _n_pairs(_bands(m, n))) - 1
@@ -59,8 +80,7 @@ class Search:
         if triples := comb(n, 3) <= TRIPLE_BUDGET:
             places = np.column_stack(np.triu_indices(n - 1, 1))
             self._scan(pieces(order[places], order, places[:, 1]), keep=2, progress=reach.progress)
-        self.extend(reach.seeds, FOLLOWED)
-        self.coverage = {
+        return {
             "share_of_pairs": _n_pairs(bands) / comb(n, 2) if n > 1 else 1.0,
             "pairs": _n_pairs(bands),
             "leading": n_leading,
