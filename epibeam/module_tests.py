@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 
 from epibeam.checkpoints import Place
 from epibeam.data.study import Study
-from epibeam.diagnostics.export import InferenceData, group
+from epibeam.diagnostics.export import InferenceData, require_fitted
 from epibeam.diagnostics.modules import find_modules
 from epibeam.diagnostics.summaries import module_table, run_record
 from epibeam.errors import InputError
@@ -116,7 +116,6 @@ def select_test_correct(idata: InferenceData, study: Study, *, threshold: float 
 
 
 def _modules(idata: InferenceData, study: Study) -> pd.DataFrame:
-    if not np.array_equal(study.variants, group(idata, "variants")["variant"]):
-        raise InputError("the study is not the one that was fitted: its variants differ")
+    require_fitted(idata, study)
     table = module_table(idata).query("kind == 'epistatic'").drop_duplicates("cores")
     return table[["cores", "size", "p_cores"]].sort_values("p_cores", ascending=False, kind="stable", ignore_index=True)

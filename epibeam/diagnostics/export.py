@@ -96,6 +96,11 @@ def group(idata: InferenceData, name: str) -> xr.Dataset:
     return idata[name].to_dataset() if isinstance(idata, xr.DataTree) else idata[name]
 
 
+def require_fitted(idata: InferenceData, study: Study) -> None:
+    if not np.array_equal(study.variants, group(idata, "variants")["variant"]):
+        raise InputError("the study is not the one that was fitted: its variants differ")
+
+
 def as_tree(idata: InferenceData) -> xr.DataTree:
     return idata if isinstance(idata, xr.DataTree) else idata.to_datatree()
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 from epibeam.data import bits
 from epibeam.data.study import Study
 from epibeam.diagnostics.effects import by_clique, cells_of, flip
-from epibeam.diagnostics.export import InferenceData, as_tree, for_arviz, group
+from epibeam.diagnostics.export import InferenceData, as_tree, for_arviz, group, require_fitted
 from epibeam.diagnostics.summaries import run_record, stored_draws
 from epibeam.errors import InputError
 from epibeam.models.regression import fixed_terms, is_flipped
@@ -76,9 +76,9 @@ def _means(idata: InferenceData, study: Study, fixed: pd.DataFrame, genotypes: S
     """(chain, draw, person)."""
     used = _used(idata)
     coefficients, draws = _group(idata, "coefficients").isel(draw=used), stored_draws(idata)
-    same_variants = np.array_equal(study.variants, group(idata, "variants")["variant"])
-    if not (same_variants and np.array_equal(fixed.columns, coefficients["term"])):
-        raise InputError("the study is not the one that was fitted: its variants or covariates differ")
+    require_fitted(idata, study)
+    if not np.array_equal(fixed.columns, coefficients["term"]):
+        raise InputError("the study is not the one that was fitted: its covariates differ")
     graphs = jax.tree.map(lambda part: part[:, used], draws).graphs()
     sums = np.concatenate(coefficients["fixed"].to_numpy()) @ fixed.to_numpy().T
     cliques = by_clique(graphs, np.concatenate(coefficients["cell_effect"].to_numpy()))
