@@ -26,6 +26,7 @@ Kin = dict[int, tuple[np.ndarray, np.ndarray]]  # the close proxies found so far
 KIN = 0.7  # the least r² of a family's members with its lead
 WINDOW = 150  # a family's lead looks this many variants either way for proxies that no hit names
 RELATED = 30  # the χ² of LD between two families' leads at which it starts to matter
+NEXT_OF_KIN = 0.3  # times r⁴: the weight of a swap to another family, where 1 is that of a swap within one
 RARE = 0.004  # a variant of less interest than this gets no family of its own
 BY_CHANCE = 0.15  # a variant visited once, for less of the draws than this, may be any of thousands
 HINTED = 6  # the weight of all hits together, where a set that is always drawn has 1
@@ -53,7 +54,8 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: S
         weight = trust * _promise(gain) * (1 + 1e-4 * gain)  # of sure hits, the best comes first
         for variant in members:
             interest[variant] = max(interest[variant], weight)
-    family, closeness, related = _families(panel, interest, kin)
+    family, closeness, r2 = _families(panel, interest, kin)
+    related = 1.0 * (r2 * np.asarray(panel.sizes).sum() > RELATED)
     sizes, occupancy = np.bincount(family, minlength=FAMILIES), np.bincount(family, pip, FAMILIES)
 
     hint, hinted = _by_family(gains, family)
@@ -72,7 +74,7 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: S
     unrest = np.clip(4 * (1 - occupancy), 0.1, 1)  # a family that is always present needs few deaths
     unrest[0] = 1
     order, rows = np.argsort(family, kind="stable"), len(panel.packed)
-    rivals = _rivals(included @ sparse.eye_array(FAMILIES, format="csr")[family], related, sizes)
+    rivals = _rivals(included @ sparse.eye_array(FAMILIES, format="csr")[family], related, r2, sizes)
     codes, sequences = _sequences(learned, hinted, occupancy, sizes)
     tables = {
         "family": padded(family, rows),
@@ -93,12 +95,13 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: S
     return Proposal(**jax.device_put(tables))
 
 
-def _rivals(drawn: sparse.csr_array, related: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _rivals(drawn: sparse.csr_array, related: np.ndarray, r2: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """A family yields to itself, to those in LD with it, and to those that the (draw, family) counts avoid."""
     present = drawn.minimum(1)
     share = present.mean(axis=0)
     exclusion = np.maximum(np.outer(share, share) - (present.T @ present).toarray() / present.shape[0], 0)
     rivals = 1e-3 + 0.3 * related * np.minimum(share, 0.5) + 2 * exclusion / np.maximum(share, 0.02)[:, None]
+    rivals += NEXT_OF_KIN * related * r2**2  # also where no draw has shown that it may
     np.fill_diagonal(rivals, sizes > 1)
     return rivals * (sizes > 0)
 
@@ -139,7 +142,7 @@ def _neighbourhoods(draws: Draws) -> Weights:
 
 
 def _families(panel: Panel, interest: np.ndarray, kin: Kin) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each variant's family and its closeness to the family's lead; and which families are in LD."""
+    """Each variant's family and its closeness to the family's lead; and the r² between the leads."""
     ranked = np.argsort(-interest, kind="stable")[:1000]
     ranked = ranked[interest[ranked] > RARE]
     family, closeness, leads = np.zeros(len(interest), int), np.ones(len(interest)), []
@@ -152,11 +155,10 @@ def _families(panel: Panel, interest: np.ndarray, kin: Kin) -> tuple[np.ndarray,
         members, r2 = (part[family[kin[lead][0]] == 0] for part in kin[lead])
         leads.append(lead)
         family[members], closeness[members] = len(leads), r2**3
-    related = np.zeros((FAMILIES, FAMILIES))
+    between = np.zeros((FAMILIES, FAMILIES))
     f, g = np.triu_indices(len(leads), 1)
-    r2 = r_squared(panel, np.array(leads)[f], np.array(leads)[g])
-    related[f + 1, g + 1] = r2 * np.asarray(panel.sizes).sum() > RELATED
-    return family, closeness, related + related.T
+    between[f + 1, g + 1] = r_squared(panel, np.array(leads)[f], np.array(leads)[g])
+    return family, closeness, between + between.T
 
 
 def _by_family(gains: Weights, family: np.ndarray) -> tuple[np.ndarray, Weights]:

@@ -113,7 +113,9 @@ class Proposal(NamedTuple):
             other = graph.variants[slot]
             nearby = jnp.abs(other - variant) <= NEARBY
             pull = self.pull[variant] * (self.family[other] == self.host[variant])
-            return weights.at[slot].set(row[self.family[other]] + pull + 0.5 * nearby + 0.25 / graph.size)
+            # Under a score of whole graphs, one more variant in a large clique is dear to try.
+            crowd = 1 if self.ways is None else jnp.count_nonzero(graph.links[slot]) ** 2
+            return weights.at[slot].set(row[self.family[other]] + pull + (0.5 * nearby + 0.25 / graph.size) / crowd)
 
         return lax.fori_loop(0, graph.size, weigh, jnp.zeros(len(graph.variants)))
 
