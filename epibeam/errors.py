@@ -1,5 +1,6 @@
-"""The one error that users are meant to see, and the commonest reason for it."""
+"""The one error that users are meant to see, and the commonest reasons for it."""
 
+from math import inf
 from numbers import Integral
 
 MAX_SEED = 2**63 - 1
@@ -13,3 +14,8 @@ def whole(name: str, value: object, least: int, most: int) -> int:
     if not (isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value}")
     return int(value)
+
+
+def positive(name: str, value: float) -> None:
+    if not 0 < value < inf:
+        raise InputError(f"{name} must be positive, not {value}")

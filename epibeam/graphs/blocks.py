@@ -85,7 +85,7 @@ class BlockRules(TwoGroups):
 
     def columns(self, graphs: Graph, weights: np.ndarray, score: Partial) -> dict[str, np.ndarray]:
         """`p_boundary`, exact given a graph. Each distinct cluster counts once, or an even sample of very many."""
-        variants, roles = np.asarray(graphs.variants), np.diagonal(graphs.links, axis1=1, axis2=2)
+        variants, roles = np.asarray(graphs.variants, np.int64), np.diagonal(graphs.links, axis1=1, axis2=2)
         codes = np.sort(np.where(variants == EMPTY, np.iinfo(np.int64).max, 2 * variants + (roles == JOINT)))
         near = codes[:, 1:] >> 1 <= np.asarray(self.chain.reach).take(codes[:, :-1] >> 1, mode="clip")
         graph, slot = np.nonzero(np.pad(near, ((0, 0), (0, 1))) | np.pad(near, ((0, 0), (1, 0))))

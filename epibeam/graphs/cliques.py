@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from epibeam.data.study import Study
-from epibeam.errors import InputError
+from epibeam.errors import InputError, positive
 from epibeam.graphs.graph import EMPTY, Graph
 from epibeam.graphs.memo import SetScores
 from epibeam.graphs.priors import PartitionPrior, PitmanYor, partition_tables
@@ -41,8 +41,8 @@ class Cliques(Structure):
         log_shape_priors(self.shapes)
         if not (len(self.scales) == len(self.quantitative_scales) and 0 < len(self.roles) <= MOST_ROLES):
             raise InputError(f"Cliques needs as many scales of each kind, and at most {MOST_ROLES} shapes × scales")
-        if not all(0 < scale < np.inf for scale in (*self.scales, *self.quantitative_scales)):
-            raise InputError("the scales must be positive")
+        for scale in (*self.scales, *self.quantitative_scales):
+            positive("the scales", scale)
 
     @property
     def roles(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -41,7 +41,7 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
 
     def ways(variant: Array) -> Array:
         weights = jnp.ones(1) if proposal.ways is None else proposal.ways[proposal.family[variant]]
-        return jnp.resize(weights, rules.ways)
+        return jnp.resize(weights, (rules.ways,))
 
     def take_out(i: Array, so_far: Proposed) -> Proposed:
         place = leaving.size - 1 - i

@@ -13,7 +13,7 @@ from jax.tree_util import Partial
 
 from epibeam.data.panel import Panel
 from epibeam.data.study import Study
-from epibeam.errors import InputError
+from epibeam.errors import InputError, positive
 from epibeam.graphs.graph import Graph, State, from_networkx
 from epibeam.graphs.priors import InclusionPrior
 from epibeam.graphs.structure import Structure, admits, check_traceable, tabulated
@@ -42,8 +42,7 @@ class Model:
     name: str = "custom"
 
     def __post_init__(self) -> None:
-        if not 0 < self.budget < np.inf:
-            raise InputError(f"a model's budget must be positive, not {self.budget}")
+        positive("a model's budget", self.budget)
 
     def _repr_html_(self) -> str:
         from epibeam.report.notebook import model_html  # only notebooks need the templates

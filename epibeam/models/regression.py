@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from epibeam.data import bits
 from epibeam.data.study import Study
-from epibeam.errors import InputError
+from epibeam.errors import InputError, positive
 from epibeam.graphs.cliques import Cliques, cliques_of
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.shapes import CELLS, LARGEST
@@ -39,8 +39,7 @@ class Regression:
     fixed_scale: float = 10.0
 
     def __post_init__(self) -> None:
-        if not 0 < self.fixed_scale < np.inf:
-            raise InputError(f"the fixed scale must be positive, not {self.fixed_scale}")
+        positive("the fixed scale", self.fixed_scale)
 
     def bind_whole(self, study: Study, structure: Structure, capacity: int) -> "BoundRegression":
         study.require("a regression", kinds=("binary", "quantitative"), covariates=True)

@@ -13,7 +13,7 @@ from scipy.special import gammaln
 
 from epibeam.data.panel import MAX_TABLE
 from epibeam.data.study import Study
-from epibeam.errors import InputError
+from epibeam.errors import InputError, positive
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Structure
 from epibeam.models.background import MarkovChain
@@ -95,8 +95,7 @@ class Dirichlet:
     mass: float = 1.5
 
     def __post_init__(self) -> None:
-        if not 0 < self.mass < np.inf:
-            raise InputError(f"the Dirichlet mass must be positive, not {self.mass}")
+        positive("the Dirichlet mass", self.mass)
 
     def bind(self, n_people: int) -> "DirichletTables":
         return DirichletTables(_log_rising(self.mass / 3.0 ** np.arange(MAX_TABLE + 1), n_people))
@@ -119,8 +118,7 @@ class DirichletCells:
     count: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 < self.count < np.inf:
-            raise InputError(f"the prior count must be positive, not {self.count}")
+        positive("the prior count", self.count)
 
     def bind(self, n_people: int) -> TableScore:
         return CellTables(self._tables(n_people))
