@@ -12,7 +12,7 @@ from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph, State
 from epibeam.inference.adapt import Kin, adapt
 from epibeam.inference.draws import Draws
-from epibeam.inference.guide import guide
+from epibeam.inference.guide import guide, part_sizes
 from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_weights
 from epibeam.inference.partners import Partners, find_partners
 from epibeam.inference.proposal import MAX_SET
@@ -22,6 +22,7 @@ from epibeam.jobs import Workers
 from epibeam.memory import require
 from epibeam.models.model import Model
 from epibeam.models.posterior import Target
+from epibeam.models.scores import Guided
 
 FIRST_CAPACITY = 32
 MAX_CAPACITY = 256
@@ -58,6 +59,7 @@ class Chains:
         self.kin = {} if kin is None else kin
         self.study, self.model, self.panel = study, model, Panel.of(study)
         self.target = model.bind(study, FIRST_CAPACITY, self.panel)
+        self.part: int | None = None  # the people that warm-up is on, if not all
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants], reach, self.workers)
         self.random = np.random.default_rng(seed)
         cores = self.target.own_cores()
@@ -77,10 +79,14 @@ class Chains:
 
     def warm_up(self, rounds: int = MOST_ROUNDS) -> None:
         """Sample and adapt in rounds, until a round finds nothing better than the one before."""
-        level = -np.inf
+        level, late = -np.inf, None
+        if sizes := part_sizes(self.study, self.target):
+            for self.part in (*sizes, None):
+                self._bind(self.target.capacity)
+                self.adapt(late)
+                late = self._round() if self.part else None
         for _ in range(rounds):
-            draws = self.sample(ROUND, until_spent=1 / 3)
-            late = Draws(*(part[:, draws.shape[1] // 4 :] for part in draws))
+            late = self._round()
             self.adapt(late)
             self.thin = max(self.least_thin, int(STEPS_PER_VARIANT * late.size.mean()))
             levels, spread = late.log_posterior.mean(axis=1), late.log_posterior.std(axis=1).min()
@@ -123,6 +129,17 @@ class Chains:
             self.progress(count)
         return Draws.join(parts, axis=1)
 
+    def _round(self) -> Draws:
+        """The later draws of a round of warm-up."""
+        draws = self.sample(ROUND, until_spent=1 / 3)
+        return Draws(*(part[:, draws.shape[1] // 4 :] for part in draws))
+
+    def _bind(self, capacity: int) -> None:
+        del self.target  # it may hold a copy of the genotypes
+        self.target = target = self.model.bind(self.study, capacity, self.panel)
+        if self.part and isinstance(target.whole, Guided):
+            self.target = target._replace(whole=target.whole.on_part(self.part))
+
     def _advance(self, n_draws: int) -> list[tuple[Run, Draws]]:
         """Run again from the same keys with more room whenever the capacity could have refused a move."""
         keys = self.random.integers(1 << 32, size=(len(self.states), 2), dtype=np.uint32)
@@ -138,7 +155,7 @@ class Chains:
         structure = self.model.structure.widened() if draws.at_limit.mean() > CROWDED else None
         if structure is not None:
             self.model = replace(self.model, structure=structure)
-            self.target = self.model.bind(self.study, self.target.capacity, self.panel)
+            self._bind(self.target.capacity)
             self.counting = CALL_COST  # unknown, so the next call is short
         return structure is not None
 
@@ -150,8 +167,7 @@ class Chains:
                 f"the posterior holds more than {MAX_CAPACITY - MAX_SET} variants at once, which is the limit: "
                 "lower the prior, or give the strata"
             )
-        del self.target  # it may hold a copy of the genotypes
-        self.target = self.model.bind(self.study, capacity, self.panel)
+        self._bind(capacity)
         self.states = [State(graph.with_room(capacity), cores) for graph, cores in self.states]
 
     def _dispersed_start(self) -> Graph:

@@ -12,6 +12,7 @@ from epibeam.models.posterior import Target
 from epibeam.models.scores import Guided
 
 TYPICAL = 32  # draws behind a reference
+FIRST_PART = 2048  # people
 
 
 class Screen(NamedTuple):
@@ -20,6 +21,12 @@ class Screen(NamedTuple):
     log_odds: np.ndarray  # of entering a good graph
     host: np.ndarray  # a variant of the clique that it would most likely join
     pull: np.ndarray  # the odds of joining, against standing alone
+
+
+def part_sizes(study: Study, target: Target) -> list[int]:
+    """The numbers of people to warm up on first. With many, a chain that starts cold gathers dozens of poor proxies."""
+    sizes = (FIRST_PART * 4**step for step in range(8))
+    return [size for size in sizes if 3 * size <= study.n_people] if isinstance(target.whole, Guided) else []
 
 
 def guide(study: Study, target: Target, draws: Draws | None, pace: Pace) -> tuple[Screen | None, Route | None]:

@@ -23,6 +23,7 @@ from epibeam.models.screen import score_tests
 from epibeam.runtime import bucket, in_batches, native, padded, repeat
 
 BATCH = 256
+GOLDEN = (5**0.5 - 1) / 2
 SAMPLING, ENUMERATING = 1e-5, 1e-12  # the gain that Newton's method may leave
 FEW = 80  # blocks of people, up to which a sampler's passes in float32 err by less than that
 JOINED = 2  # variants in the largest clique that every variant is screened beside
@@ -51,10 +52,12 @@ class Regression:
         if linear and ((trait - fixed @ (trait @ fixed)) ** 2).mean() < 1e-12:
             raise InputError("the covariates and strata predict everyone's trait, so nothing is left to map")
 
+        # Files are often sorted by trait, so the first blocks are taken from evenly all over.
+        order = np.append(np.argsort(np.arange(n_blocks) * GOLDEN % 1), np.arange(n_blocks, blocks))
+
         def by_block(values: np.ndarray) -> np.ndarray:
-            return padded(values.astype(float), *values.shape[:-1], blocks * PEOPLE).reshape(
-                *values.shape[:-1], -1, PEOPLE
-            )
+            lead = values.shape[:-1]
+            return padded(values.astype(float), *lead, blocks * PEOPLE).reshape(*lead, -1, PEOPLE)[..., order, :]
 
         shapes = np.zeros((len(structure.shapes), LARGEST, CELLS, CELLS + 1))
         widths, wide = np.zeros(shapes.shape[:2], int), np.zeros(shapes.shape[:2], bool)
@@ -65,7 +68,7 @@ class Regression:
         design = Design(
             *jax.device_put(
                 (
-                    _minor_calls(study, blocks),
+                    _minor_calls(study, order),
                     by_block(trait),
                     by_block(np.ones(study.n_people)),
                     by_block(np.full(study.n_people, 1 if linear else 0.25)),
@@ -96,9 +99,14 @@ class BoundRegression(NamedTuple):
     def open(self, capacity: int) -> "OpenRegression":
         return OpenRegression(Evidence(self.design, capacity), self.null)
 
+    def on_part(self, n_people: int) -> "BoundRegression":
+        precision = jnp.maximum(self.design.fixed_precision, 1e-4)  # the part may lack a covariate's level
+        part = self.design._replace(n_blocks=jnp.uint32(n_people // PEOPLE), fixed_precision=precision)
+        return self._replace(design=part)
+
     def reference(self, graphs: Graph) -> Reference:
         fits = draw_coefficients(self.design, graphs, np.random.default_rng(0)).sums.sum(axis=0) / len(graphs.size)
-        quick = not self.design.linear and self.design.n_blocks <= FEW
+        quick = not self.design.linear and len(self.design.trait) <= FEW
         return Reference(*jax.device_put(tuple(fits.astype(np.float32 if quick else float))))
 
     def about(self, reference: Reference) -> "BoundRegression":
@@ -172,8 +180,8 @@ def is_flipped(study: Study) -> np.ndarray:
     return study.genotype_counts[:, 2] > study.genotype_counts[:, 0]
 
 
-def _minor_calls(study: Study, blocks: int) -> np.ndarray:
-    words = PEOPLE // bits.WORD
+def _minor_calls(study: Study, order: np.ndarray) -> np.ndarray:
+    blocks, words = len(order), PEOPLE // bits.WORD
     calls = aligned((bucket(study.n_variants, (1 << 17) // blocks), blocks, 2, words), np.uint64)
     calls[study.n_variants :] = ~np.uint64(0)
     flipped = is_flipped(study)
@@ -181,7 +189,7 @@ def _minor_calls(study: Study, blocks: int) -> np.ndarray:
         packed = padded(study.packed[rows], len(flipped[rows]), 2, blocks * words, fill=~np.uint64(0))
         one, two = packed[flipped[rows]].swapaxes(0, 1)
         packed[flipped[rows], 1] = ~(one ^ two)
-        calls[rows] = packed.reshape(len(packed), 2, blocks, words).swapaxes(1, 2)
+        calls[rows] = packed.reshape(len(packed), 2, blocks, words).swapaxes(1, 2)[:, order]
     return calls.view(np.uint32)
 
 

@@ -67,6 +67,9 @@ class Guided(Protocol):
     def open(self, capacity: int) -> Any:
         """As `BoundWhole`'s, but the function also takes `rough`, a traced boolean."""
 
+    def on_part(self, n_people: int) -> "Guided":
+        """The score of this many of the people, which is thousands or more, up to a constant."""
+
     def reference(self, graphs: Graph) -> Any:
         """A pytree, from graphs on a leading axis."""
 

@@ -28,3 +28,11 @@ def test_a_poor_rough_score_leaves_the_posterior_true(pace):
 def test_trips_lengthen_while_few_are_lost_and_give_way_when_many_are():
     assert Pace(1, 10).following(0.1) == Pace(1, 20)
     assert Pace(1, 10).following(0.6).plain > 10
+
+
+def test_a_warm_up_on_part_of_the_people_ends_on_them_all(monkeypatch):
+    monkeypatch.setattr("epibeam.inference.guide.FIRST_PART", 256)
+    study, model = small_study(3, variants=3, people=900, copy=0.9, effect=0.3), eb.models.glm(prior=0.6)
+    report = eb.check(study, model, draws=1000)
+    assert report["exact"].between(0.05, 0.95).any()
+    assert report["agrees"].all(), report.head()
