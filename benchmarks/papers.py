@@ -3,7 +3,7 @@
     python benchmarks/papers.py PART --panel CHR9.vcf.gz CHR13.vcf.gz --out DIR [--methods A B] [--replicates N]
 
 It runs the part, resuming from DIR, and then prints its tables and draws its figures from all that DIR holds.
-`--methods` with no name only prints and draws.
+`--methods` with no name only prints and draws. A method with 0 replicates here runs only if it is named.
 """
 
 import argparse
@@ -37,22 +37,22 @@ def beam3(panel):
     designs = {f"MAF {maf}": paper_design("beam3", panel=panel, maf=maf) for maf in (0.05, 0.1, 0.2)}
     return designs, {
         "beam3": (models.beam3(), 50),
-        "glm": (models.glm(), 15),
+        "glm": (models.glm(), 4),
         "beam1": (models.beam1(), 10),
-        "beam2": (Posterior(models.beam2(), chains=1, draws=200), 6),
+        "beam2": (Posterior(models.beam2(), chains=1, draws=200), 3),
         "chi-square": (power.chi_square, 50),
         "lasso": (power.lasso, 20),
         "pairwise lasso": (partial(power.lasso, pairwise=True), 20),
-        "forest": (partial(power.forest, trees=200), 10),
-        "SuSiE": (power.susie, 4),
-        "BOOST": (power.boost, 1),
+        "forest": (partial(power.forest, trees=200), 0),
+        "SuSiE": (power.susie, 0),
+        "BOOST": (power.boost, 0),
     }
 
 
 def large(panel):
     """Zhang (2012), section 3.5."""
     methods = beam3(panel)[1]
-    counts = {"beam3": 5, "glm": 2, "chi-square": 5, "lasso": 5, "pairwise lasso": 5}
+    counts = {"beam3": 10, "glm": 0, "chi-square": 10, "lasso": 10, "pairwise lasso": 10}
     designs = {"100,000 SNPs": paper_design("beam3-large", panel=panel)}
     return designs, {name: (methods[name][0], count) for name, count in counts.items()}
 
@@ -61,7 +61,7 @@ def b_tests(idata, study):
     """BEAM's tests, as Tang et al. (2009) ran them: the B statistic of every set of up to three candidates."""
     candidates = eb.variant_table(idata).query("pip >= 0.2").nlargest(6, "pip")["id"]
     rows = [
-        (",".join(snps), eb.b_statistic(study, snps, analysis="asymptotic")["p_value"] * comb(study.n_variants, size))
+        (",".join(snps), eb.b_statistic(study, snps, method="asymptotic")["p_value"] * comb(study.n_variants, size))
         for size in (1, 2, 3)
         for snps in combinations(candidates, size)
     ]
@@ -76,10 +76,10 @@ def epimode(_):
         for r2, maf in SUBMODELS
     }
     return designs, {
-        "epimode": (models.epimode(), 4),
-        "beam1": (Posterior(models.beam1(), test=b_tests), 2),
-        "stepwise": (power.stepwise, 12),
-        "chi-square": (power.chi_square, 12),
+        "epimode": (models.epimode(), 2),
+        "beam1": (Posterior(models.beam1(), test=b_tests), 1),
+        "stepwise": (power.stepwise, 6),
+        "chi-square": (power.chi_square, 6),
     }
 
 
@@ -93,7 +93,7 @@ def permutation(panel):
     """Tang et al. (2009), figures 3 and 4B, at the two settings whose power their text gives."""
     designs = {name: epimode(panel)[0][name] for name in ("5, r2 1, MAF 0.1", "5-extended, r2 0.7, MAF 0.1")}
     methods = {"selection": models.epimode(), "permutation": Posterior(models.epimode(), test=permuted)}
-    return designs, {name: (method, 12) for name, method in methods.items()}
+    return designs, {name: (method, 6) for name, method in methods.items()}
 
 
 @lru_cache(100)
@@ -182,11 +182,11 @@ class RandomTruth:
 def calibration(panel):
     designs = {"unlinked SNPs": RandomTruth(), "HapMap LD": RandomTruth(tuple(panel))}
     return designs, {
-        "beam3": (models.beam3(), 80),
-        "glm": (models.glm(), 50),
-        "beam1": (models.beam1(), 60),
-        "beam2": (Posterior(models.beam2(), chains=2, draws=300), 30),
-        "epimode": (Posterior(models.epimode(), chains=2, draws=300), 30),
+        "beam3": (models.beam3(), 50),
+        "glm": (models.glm(), 30),
+        "beam1": (models.beam1(), 30),
+        "beam2": (Posterior(models.beam2(), chains=2, draws=300), 15),
+        "epimode": (Posterior(models.epimode(), chains=2, draws=300), 15),
     }
 
 
@@ -206,7 +206,7 @@ def main():
 
     designs, methods = PARTS[options.part](options.panel)
     files = {name: options.out / f"{options.part}-{name}.nc" for name in methods}
-    if chosen := list(methods) if options.methods is None else options.methods:
+    if chosen := [name for name in methods if methods[name][1]] if options.methods is None else options.methods:
         start = time.process_time()
         result = power.run(
             designs,

@@ -2,7 +2,6 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import xarray as xr
 from PIL import Image
 from scipy.stats import binomtest
@@ -96,29 +95,15 @@ def large(result, figures):
     ranks_and_pairs(result, figures / "large")
 
 
-def pooled(result, groups):
-    """Power over groups of designs, which are independent."""
+def epimode(result, _):
+    """Power pooled over each model's eight settings, whose studies are independent."""
+    counts(result)
+    model = result["design"].str.partition("part", ",").isel(part=0).rename("model")
     hits = (result["power"].sel(stat="estimate") * result["replicates"]).round()
-    hits, tries = (part.groupby(groups).sum() for part in (hits, result["replicates"]))
+    hits, tries = (part.groupby(model).sum().transpose("model", ...) for part in (hits, result["replicates"]))
     tests = [binomtest(int(k), int(n)) for k, n in zip(hits.values.flat, tries.values.flat, strict=True)]
     values = np.reshape([(test.statistic, *test.proportion_ci(method="wilson")) for test in tests], (*hits.shape, 3))
-    return hits.expand_dims(stat=result["stat"].to_numpy(), axis=-1).copy(data=values).rename("power")
-
-
-def epimode(result, figures):
-    counts(result)
-    parts = pd.Series(result["design"].to_numpy()).str.split(", ", expand=True)
-    model, maf = (xr.DataArray(parts[j].to_numpy(str), dims="design", name="by") for j in (0, 2))
-    table("power", pooled(result, model).transpose("by", ...))
-    table("any rejection", result["rejection"].sel(stat="estimate").groupby(model).mean().transpose("by", ...))
-    figure, axes = panels(2, 4, width=2.4, height=2.2, sharex=True, sharey=True)
-    for name, ax in zip(dict.fromkeys(parts[0]), axes.flat, strict=True):
-        own = (model == name).to_numpy()
-        by_maf = pooled(result.isel(design=own), maf[own]).rename(by="design")
-        by_maf["design"] = by_maf["design"].str.replace("MAF ", "")
-        plots.bars(by_maf, ax=ax).set(title=f"model {name}", xlabel="MAF")
-        ax.label_outer()
-    save(figure, figures / "epimode.png")
+    table("power", hits.expand_dims(stat=result["stat"].to_numpy(), axis=-1).copy(data=values))
 
 
 def of(*names):
