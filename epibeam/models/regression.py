@@ -24,7 +24,7 @@ from epibeam.runtime import bucket, in_batches, native, padded, repeat
 
 BATCH = 256
 GOLDEN = (5**0.5 - 1) / 2
-SAMPLING, ENUMERATING = 1e-5, 1e-12  # the gain that Newton's method may leave
+DRAWING, SAMPLING, ENUMERATING = 1e-3, 1e-5, 1e-12  # the gain that Newton's method may leave
 FEW = 80  # blocks of people, up to which a sampler's passes in float32 err by less than that
 JOINED = 2  # variants in the largest clique that every variant is screened beside
 
@@ -149,7 +149,7 @@ class Coefficients(NamedTuple):
 
 
 def draw_coefficients(
-    design: Design, graphs: Graph, random: np.random.Generator, tolerance: float = SAMPLING
+    design: Design, graphs: Graph, random: np.random.Generator, tolerance: float = DRAWING
 ) -> Coefficients:
     """A draw for each graph: from the exact posterior if linear, and otherwise from the normal at its mode."""
     n, freedom = len(graphs.size), np.asarray(design.present).sum() - int(design.n_fixed)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from epibeam.models.design import Design, Reference
+from epibeam.models.design import PEOPLE, Design, Reference
 
 JOINING = -3.0  # about the log prior odds of joining a clique, against standing alone
 NEW_COLUMN = 0.7  # about the nats that a clique loses for each column, when it takes the shape of a table
-CHUNK = 1 << 21  # calls
+CHUNK, TOGETHER = 1 << 20, 16  # calls, and blocks of people, that are unpacked at once
 
 
 @threadpool_limits.wrap(1)  # idle BLAS threads spin
@@ -20,7 +20,7 @@ def score_tests(
 
     A missing call counts as no minor allele.
     """
-    n = int(design.n_blocks) * design.trait.shape[1]
+    calls, n = np.asarray(design.calls)[:, : design.n_blocks], int(design.n_blocks) * PEOPLE
     weights, residuals, trait = (
         np.ravel(part)[:n].astype(float) for part in (reference.weights, reference.residuals, design.trait)
     )
@@ -48,13 +48,17 @@ def score_tests(
         mean = weight / np.maximum(total[1], 1e-9)
         return gain(x @ (score - mean * total[0]), x**2 @ (sums[1, 1] + 4 * sums[2, 1] - mean * weight))
 
-    tables = [_cells(design, members, n) for members in [[], *(members for members, _ in cliques)]]
+    tables = [_cells(calls, members) for members in [[], *(members for members, _ in cliques)]]
     against = np.vstack([*(part * cells for cells, _ in tables for part in (residuals, weights)), basis.T])
     against, ends = against.astype(np.float32), np.cumsum([2 * len(x) for _, x in tables])
-    gains, step = np.empty((len(tables), n_variants), np.float32), max(CHUNK // n, 64)
+    everyone = against.sum(axis=1)[:, None]
+    gains, step = np.empty((len(tables), n_variants), np.float32), CHUNK // min(n, TOGETHER * PEOPLE)
     for rows in (slice(start, min(start + step, n_variants)) for start in range(0, n_variants, step)):
-        rarer = np.stack([against @ carriers.T for carriers in _carriers(design, rows, n)])
-        by_genotype = np.concatenate([[against.sum(axis=1)[:, None] - rarer.sum(axis=0)], rarer])
+        rarer = np.zeros((2, len(against), rows.stop - rows.start), np.float32)
+        for first in range(0, calls.shape[1], TOGETHER):
+            carriers = _carriers(calls[rows, first : first + TOGETHER])
+            rarer += against[:, first * PEOPLE : (first + TOGETHER) * PEOPLE] @ carriers.swapaxes(1, 2)
+        by_genotype = np.concatenate([[everyone - rarer.sum(axis=0)], rarer])
         *by_table, explained = np.split(by_genotype, ends, axis=1)
         alone, *joined = (sums.reshape(3, 2, -1, sums.shape[2]) for sums in by_table)
         (one, weight_one), (two, weight_two) = alone[1:, :, 0]
@@ -66,18 +70,19 @@ def score_tests(
     return gains
 
 
-def _carriers(design: Design, variants: slice | list[int], n: int) -> np.ndarray:
+def _carriers(calls: np.ndarray) -> np.ndarray:
     """(2, variant, person): 1 for those with one minor allele, and with two."""
-    one, two = np.moveaxis(np.asarray(design.calls)[variants], 2, 0)
+    one, two = np.moveaxis(calls, 2, 0)
     octets = np.stack([one & ~two, two & ~one]).reshape(2, len(one), -1).view(np.uint8)
-    return np.unpackbits(octets, axis=2, count=n, bitorder="little").astype(np.float32)
+    return np.unpackbits(octets, axis=2, bitorder="little").astype(np.float32)
 
 
-def _cells(design: Design, members: Sequence[int], n: int) -> tuple[np.ndarray, np.ndarray]:
+def _cells(calls: np.ndarray, members: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """(cell, person) indicators, and each cell's product of allele counts."""
+    n = calls.shape[1] * PEOPLE
     cells, products = np.ones((1, n), bool), np.ones(1, np.float32)
     for variant in members:
-        one, two = _carriers(design, [variant], n)[:, 0]
+        one, two = _carriers(calls[[variant]])[:, 0]
         cells = (cells[:, None] & (one + 2 * two == np.arange(3)[:, None])).reshape(-1, n)
         products = np.outer(products, np.arange(3, dtype=np.float32)).ravel()
     return cells, products
