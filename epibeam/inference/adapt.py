@@ -45,6 +45,7 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: S
     parts = (part for s in ranked for k in (len(s), len(s) - 1) if 0 < k < MAX_SET for part in combinations(s, k))
     search.extend(parts, EXTENSIONS)
     gains = search.gains()
+    gains |= {members: max(odds, gains.get(members, odds)) for members, odds in (screen.sets if screen else {}).items()}
 
     # Hits matter less, the longer the chains have had to show which of them hold up.
     trust = min(0.05, 16 / included.shape[0]) if draws else 1.0

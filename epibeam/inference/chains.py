@@ -102,7 +102,7 @@ class Chains:
         if self.tried[-1] and self.adapted:
             self.pace = self.pace.following(1 - self.accepted[-1] / self.tried[-1])
         self.adapted = draws is not None
-        screen, route = guide(self.study, self.target, draws, self.pace)
+        screen, route = guide(self.study, self.target, self.search, draws, self.pace)
         proposal = adapt(self.panel, self.search, draws, self.kin, screen)
         self.mixture = Mixture(jax.device_put(self.shares), proposal, self.partners, route)
         self.tried[:] = self.accepted[:] = 0

@@ -1,5 +1,6 @@
 """A score of whole graphs: the regression of the trait on the covariates and the cliques."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,14 +13,14 @@ from jax import Array, lax
 from epibeam.data import bits
 from epibeam.data.study import Study
 from epibeam.errors import InputError, positive
-from epibeam.graphs.cliques import Cliques, cliques_of
+from epibeam.graphs.cliques import Clique, Cliques, cliques_of
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.shapes import CELLS, LARGEST
 from epibeam.graphs.structure import Structure, Total
 from epibeam.memory import aligned
 from epibeam.models.design import PEOPLE, Design, Reference
 from epibeam.models.evidence import Evidence
-from epibeam.models.screen import score_tests
+from epibeam.models.screen import Gains, score_tests
 from epibeam.runtime import bucket, in_batches, native, padded, repeat
 
 BATCH = 256
@@ -114,7 +115,7 @@ class BoundRegression(NamedTuple):
         changes = {"weights": reference.weights, "response": reference.response, "tolerance": jnp.float64(SAMPLING)}
         return self._replace(design=self.design._replace(trait=trait, present=present, **changes))
 
-    def gains(self, reference: Reference, graph: Graph, n_variants: int) -> tuple[np.ndarray, np.ndarray]:
+    def gains(self, reference: Reference, graph: Graph, pairs: Sequence[Clique], n_variants: int) -> Gains:
         widths, n_scales = np.asarray(self.design.widths), len(self.design.scales)
         cliques = [
             (members, widths[(role - 1) // n_scales, len(members) - 1])
@@ -122,7 +123,7 @@ class BoundRegression(NamedTuple):
             if len(members) <= JOINED
         ]
         hosts = np.array([members[0] for members, _ in cliques], np.int32)
-        return hosts, score_tests(self.design, reference, n_variants, cliques)
+        return Gains(hosts, *score_tests(self.design, reference, n_variants, cliques, pairs))
 
 
 class OpenRegression(NamedTuple):

@@ -1,6 +1,6 @@
 """Scores: collapsed ones of a genotype table, with and without association, and those of whole graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -18,6 +18,7 @@ from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Structure
 from epibeam.models.background import MarkovChain
 from epibeam.models.regression import Regression
+from epibeam.models.screen import Gains
 
 __all__ = [
     "AmongCases",
@@ -76,8 +77,8 @@ class Guided(Protocol):
     def about(self, reference: Any) -> "Guided":
         """The same score, with its rough form fitted to the reference."""
 
-    def gains(self, reference: Any, graph: Graph, n_variants: int) -> tuple[np.ndarray, np.ndarray]:
-        """Some of the graph's variants; and (1 + those, variant) rough log odds of entering alone, or beside each."""
+    def gains(self, reference: Any, graph: Graph, pairs: Sequence[tuple[int, ...]], n_variants: int) -> Gains:
+        """Of every variant, and of sets that the search's `pairs` lead to."""
 
 
 @runtime_checkable

@@ -1,23 +1,40 @@
 """Score tests of every variant at a regression's fit: alone, and joined to a clique. They only inform proposals."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from epibeam.graphs.cliques import Clique
 from epibeam.models.design import PEOPLE, Design, Reference
 
 JOINING = -3.0  # about the log prior odds of joining a clique, against standing alone
 NEW_COLUMN = 0.7  # about the nats that a clique loses for each column, when it takes the shape of a table
+PRODUCT = -5.0  # about the log prior odds of a product with one more variant, against its standing alone
+FOLLOWED, THIRDS = 16, 4  # pairs whose product meets every variant, and the best variants kept for each
 CHUNK, TOGETHER = 1 << 20, 16  # calls, and blocks of people, that are unpacked at once
+
+
+class Gains(NamedTuple):
+    """Rough log odds of entering a graph, before the inclusion prior."""
+
+    hosts: np.ndarray  # some of the graph's variants
+    by_variant: np.ndarray  # (1 + host, variant): alone, and beside each host
+    of_sets: dict[Clique, float]
 
 
 @threadpool_limits.wrap(1)  # idle BLAS threads spin
 def score_tests(
-    design: Design, reference: Reference, n_variants: int, cliques: Sequence[tuple[Sequence[int], int]]
-) -> np.ndarray:
-    """(1 + clique, variant): rough log Bayes factors. A clique is its variants and its number of columns.
+    design: Design,
+    reference: Reference,
+    n_variants: int,
+    cliques: Sequence[tuple[Clique, int]],
+    pairs: Sequence[Clique],
+) -> tuple[np.ndarray, dict[Clique, float]]:
+    """(1 + clique, variant): rough log Bayes factors, where a clique comes with its number of columns.
 
+    Also those of the best `pairs` as products, and of the best triples that they make.
     A missing call counts as no minor allele.
     """
     calls, n = np.asarray(design.calls)[:, : design.n_blocks], int(design.n_blocks) * PEOPLE
@@ -48,26 +65,46 @@ def score_tests(
         mean = weight / np.maximum(total[1], 1e-9)
         return gain(x @ (score - mean * total[0]), x**2 @ (sums[1, 1] + 4 * sums[2, 1] - mean * weight))
 
+    def product(score: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """From a column's sums with the residuals and the weights, and its square's with the weights."""
+        return _log_mean(gain(score, squares - mean**2 / np.float32(weights.sum())))
+
+    def sums_of(x: np.ndarray) -> np.ndarray:
+        return np.stack([x * residuals, x * weights, x**2 * weights])
+
+    def totals(x: np.ndarray) -> list[float]:
+        return [x @ residuals, x @ weights, x**2 @ weights]
+
+    paired = product(*np.reshape([totals(_product(calls, pair)) for pair in pairs], (-1, 3)).T) + PRODUCT
+    sets = {pairs[i]: float(paired[i]) for i in np.argsort(-paired, kind="stable")[:FOLLOWED]}
     tables = [_cells(calls, members) for members in [[], *(members for members, _ in cliques)]]
     against = np.vstack([*(part * cells for cells, _ in tables for part in (residuals, weights)), basis.T])
-    against, ends = against.astype(np.float32), np.cumsum([2 * len(x) for _, x in tables])
+    against = np.vstack([against, *(sums_of(_product(calls, pair)) for pair in sets)], dtype=np.float32)
+    ends = np.cumsum([*(2 * len(x) for _, x in tables), basis.shape[1]])
     everyone = against.sum(axis=1)[:, None]
-    gains, step = np.empty((len(tables), n_variants), np.float32), CHUNK // min(n, TOGETHER * PEOPLE)
+    gains, step = np.empty((len(tables) + len(sets), n_variants), np.float32), CHUNK // min(n, TOGETHER * PEOPLE)
     for rows in (slice(start, min(start + step, n_variants)) for start in range(0, n_variants, step)):
         rarer = np.zeros((2, len(against), rows.stop - rows.start), np.float32)
         for first in range(0, calls.shape[1], TOGETHER):
             carriers = _carriers(calls[rows, first : first + TOGETHER])
             rarer += against[:, first * PEOPLE : (first + TOGETHER) * PEOPLE] @ carriers.swapaxes(1, 2)
         by_genotype = np.concatenate([[everyone - rarer.sum(axis=0)], rarer])
-        *by_table, explained = np.split(by_genotype, ends, axis=1)
+        *by_table, explained, by_pair = np.split(by_genotype, ends, axis=1)
         alone, *joined = (sums.reshape(3, 2, -1, sums.shape[2]) for sums in by_table)
         (one, weight_one), (two, weight_two) = alone[1:, :, 0]
         additive = gain(one + 2 * two, weight_one + 4 * weight_two - ((explained[1] + 2 * explained[2]) ** 2).sum(0))
         gains[0, rows] = _log_mean(additive, split(alone))
         for row, (sums, (_, x), (_, width)) in enumerate(zip(joined, tables[1:], cliques, strict=True), 1):
-            product = additive + slope(sums, x - x @ sums[:, 1, :, 0].sum(axis=0) / np.float32(weights.sum()))
-            gains[row, rows] = JOINING + _log_mean(product - 1, split(sums) + 1 - NEW_COLUMN * (len(x) - width))
-    return gains
+            main_and_product = additive + slope(sums, x - x @ sums[:, 1, :, 0].sum(axis=0) / np.float32(weights.sum()))
+            gains[row, rows] = JOINING + _log_mean(
+                main_and_product - 1, split(sums) + 1 - NEW_COLUMN * (len(x) - width)
+            )
+        for row, sums in enumerate(by_pair.reshape(3, len(sets), 3, alone.shape[-1]).swapaxes(0, 1), len(tables)):
+            gains[row, rows] = product(*sums[1] + sums[2] * np.array([[2], [2], [4]], np.float32)) + PRODUCT + JOINING
+    for pair, thirds in zip(list(sets), gains[len(tables) :], strict=True):
+        best = np.argpartition(-thirds, min(THIRDS, n_variants - 1))[:THIRDS].tolist()
+        sets |= {tuple(sorted((*pair, third))): float(thirds[third]) for third in best if third not in pair}
+    return gains[: len(tables)], sets
 
 
 def _carriers(calls: np.ndarray) -> np.ndarray:
@@ -75,6 +112,11 @@ def _carriers(calls: np.ndarray) -> np.ndarray:
     one, two = np.moveaxis(calls, 2, 0)
     octets = np.stack([one & ~two, two & ~one]).reshape(2, len(one), -1).view(np.uint8)
     return np.unpackbits(octets, axis=2, bitorder="little").astype(np.float32)
+
+
+def _product(calls: np.ndarray, members: Sequence[int]) -> np.ndarray:
+    one, two = _carriers(calls[list(members)])
+    return (one + 2 * two).prod(axis=0)
 
 
 def _cells(calls: np.ndarray, members: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
