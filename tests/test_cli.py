@@ -23,7 +23,7 @@ def test_fit_writes_every_file_and_the_same_tables_for_a_seed(bed, tmp_path, cap
     for out in ("one", "two/deeper"):
         assert main(["fit", str(bed[0]), "--prior", "0.6", "--seed", "7", "--out", str(tmp_path / out)]) == 0
     one, two = contents(tmp_path / "one"), contents(tmp_path / "two/deeper")
-    assert set(one) == {*COLUMNS, "posterior.nc", "graph.graphml", "report.html", "run.json"}
+    assert set(one) == {*COLUMNS, "effects.tsv", "posterior.nc", "graph.graphml", "report.html", "run.json"}
     for name, columns in COLUMNS.items():
         assert one[name] == two[name]
         assert list(pd.read_csv(tmp_path / "one" / name, sep="\t"))[: len(columns.split())] == columns.split()

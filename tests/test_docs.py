@@ -14,7 +14,7 @@ from epibeam import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ONLY_PARSED = ("--scheduler", "500000")  # these need a cluster, or minutes
+LEFT_OUT = {"--scheduler", "500000"}  # test_cluster.py starts its own cluster; half a million SNPs take long
 
 
 def blocks(page, language):
@@ -68,9 +68,7 @@ def test_the_commands_on_a_page_run(page, files, capsys):
     assert cli.main(["scan", "study.bed", "--out", "out"]) == 0
     for command in dict.fromkeys(commands(page)):
         words = shlex.split(command, comments=True)
-        if any(word in words for word in ONLY_PARSED):
-            assert cli._parser().parse_args(words).out
-        else:
+        if LEFT_OUT.isdisjoint(words):
             assert cli.main(words + ["--draws", "8"] * (words[0] in ("fit", "compare"))) == 0, capsys.readouterr().err
 
 

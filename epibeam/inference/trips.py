@@ -1,6 +1,7 @@
-"""Trips: several steps under a rough score, whose end the true score then accepts or sends back (Liu 2001, 9.4.3).
+"""Trips: several steps under a rough score, whose end the true score then accepts or sends back.
 
-The posterior stays the true one however poor the rough score is. Plain steps between trips reach what it underrates.
+These surrogate transitions keep the true posterior however poor the rough score is. Plain steps between them reach what
+it underrates.
 """
 
 from typing import Any, NamedTuple
