@@ -2,6 +2,7 @@
 
 python benchmarks/glm.py pure DATA        pure interactions, some hidden among 100 null SNPs
 python benchmarks/glm.py mice DATA        coat colours against their known genes
+python benchmarks/glm.py crohn DATA       one candidate region, under the default prior and a lower one
 python benchmarks/glm.py ancestry DATA    nine populations with different case rates
 python benchmarks/glm.py unseen DATA      glm beside beam3 on simulated studies with real LD
 python benchmarks/glm.py coverage N       intervals of a quantitative trait's effects, under several scales
@@ -19,7 +20,6 @@ import jax
 import numpy as np
 import pandas as pd
 from jax import lax
-from mosaic import mosaic_study
 from scipy.special import expit
 from speed import process, yardstick
 
@@ -66,6 +66,12 @@ def mice(data, only=""):
             )
 
 
+def crohn(data):
+    for prior in (0.01, None):
+        idata = fitted(f"{prior=}", eb.read(f"{data}/crohn/case_pseudocontrol.bed"), eb.models.glm(prior=prior))
+        print(" ", eb.locus_table(idata)[["lead", "pip"]].head(4).round(2).to_numpy().tolist(), flush=True)
+
+
 def ancestry(data):
     """Everyone's chance of being a case is their population's, from 0.2 to 0.8."""
     populations = pd.read_csv(f"{data}/hapmap3/ninepop.tsv", sep="\t")
@@ -89,9 +95,10 @@ def ancestry(data):
         print(" ", loci[["lead", "pip"]].head(3).round(2).to_numpy().tolist())
 
 
-def unseen(data, first="0", stop="10"):
+def unseen(data, first="100", stop="110"):
     for seed in range(int(first), int(stop)):
-        study, causal = mosaic_study(f"{data}/hapmap3/ceu_tsi_chr13.vcf.gz", seed)
+        study, truth = eb.simulate.paper_design("beam3", panel=f"{data}/hapmap3/ceu_tsi_chr13.vcf.gz").draw(seed)
+        causal = study.index(truth.causal["id"])
         chrom, pos = (study.dataset[name].to_numpy() for name in ("chrom", "pos"))
         near = (chrom == chrom[causal, None]) & (abs(pos - pos[causal, None]) <= 50_000)
         for model in (eb.models.glm(), eb.models.beam3()):
@@ -184,7 +191,7 @@ def commands(prefix):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (pure, mice, ancestry, unseen, coverage, shortcut, commands)}
+    checks = {check.__name__: check for check in (pure, mice, crohn, ancestry, unseen, coverage, shortcut, commands)}
     if len(sys.argv) < 3 or sys.argv[1] not in checks:
         raise SystemExit(__doc__)
     checks[sys.argv[1]](*sys.argv[2:])

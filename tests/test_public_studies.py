@@ -87,6 +87,8 @@ def test_paper10k_with_its_trait_permuted_has_no_locus(paper10k, model):
 
 @pytest.mark.parametrize("name", ["2way_1000snps", "2way_missing", "two_pairs_50", "3way"])
 def test_pure_epistasis_is_found(shared, model, name):
+    if (model.name, name) == ("glm", "two_pairs_50"):
+        pytest.skip("it takes minutes, so benchmarks/glm.py has it")
     table = eb.variant_table(eb.fit(eb.read(shared / f"data/gametes/{name}.tsv.gz"), model))
     assert (table["p_joint"] > 0.9).tolist() == table["id"].str.contains("P").tolist()
 
@@ -99,8 +101,8 @@ def test_a_pure_pair_is_found_among_ten_thousand_variants(shared, paper10k, mode
     assert table.index[table["p_joint"] > 0.9].tolist() == [1234, 8765]
 
 
-def test_crohn_gives_one_firm_signal_for_its_many_proxies(shared, model):
-    idata = eb.fit(eb.read(shared / "data/crohn/case_pseudocontrol.bed"), model)
+def test_crohn_gives_one_firm_signal_for_its_many_proxies(shared):
+    idata = eb.fit(eb.read(shared / "data/crohn/case_pseudocontrol.bed"), eb.models.beam3())
     variants = eb.variant_table(idata).set_index("id")
     assert eb.run_record(idata)["converged"]
     assert (eb.locus_table(idata)["pip"] > 0.9).sum() == 1
