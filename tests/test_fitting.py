@@ -27,7 +27,9 @@ def test_a_seed_fixes_the_draws():
 
 def test_the_default_model_is_glm_unless_the_trait_has_more_than_two_states():
     study = small_study(5)
-    three = eb.Study.from_arrays(study.genotypes(), np.array(list("abc"))[np.arange(study.n_people) % 3], trait_kind="categorical")
+    three = eb.Study.from_arrays(
+        study.genotypes(), np.array(list("abc"))[np.arange(study.n_people) % 3], trait_kind="categorical"
+    )
     assert [eb.run_record(eb.fit(one, draws=8))["model"] for one in (study, three)] == ["glm", "beam3"]
 
 
