@@ -24,9 +24,10 @@ from scipy.special import expit
 from speed import process, yardstick
 
 import epibeam as eb
+from epibeam.graphs.graph import State
 from epibeam.inference import moves
 from epibeam.inference.chains import Chains
-from epibeam.models.posterior import LogPosterior
+from epibeam.models.posterior import LogPosterior, log_posterior
 from epibeam.runtime import jax_settings, native
 
 GENES = {"albino": {"7": 87e6}, "black": {"4": 80e6, "2": 155e6, "7": 87e6, "9": 77e6}}
@@ -111,7 +112,7 @@ def unseen(data, first="100", stop="110"):
 
 def coverage(repeats):
     """1,000 people and 30 SNPs. A pair acts by its product, or by a random table, and the noise has variance 1."""
-    for scales in ((0.25, 1), (0.1, 0.4), (1, 4)):
+    for scales in ((0.25, 1), (0.1, 0.4)):
         model, rows = replace(eb.models.glm(prior=0.01), structure=eb.graphs.Cliques(quantitative_scales=scales)), []
         for seed in range(int(repeats)):
             random = np.random.default_rng(seed)
@@ -164,10 +165,14 @@ def shortcut(prefix, pheno=None, trait=None):
             _floors_missed(chains.target, chains.mixture.proposal, s.graph, u)
             for s, u in zip(chains.states, noises, strict=True)
         ]
+        draws = chains.sample(50)
+        graphs = draws.graphs().with_room(chains.target.capacity)
+        precise = [log_posterior(chains.target, State(graphs.take(i))).value for i in range(len(graphs.size))]
     true, current, found = np.concatenate(runs).T
     plausible = true > current - 20
     errors = true[plausible] - found[plausible]
-    print(f"{(errors > 0.01).sum()} of {plausible.sum()} given up; else {abs(errors[errors <= 0.01]).max():.4f}")
+    print(f"{(errors > 0.01).sum()} of {plausible.sum()} given up")
+    print(f"largest error of a draw: {abs(draws.log_posterior.ravel() - precise).max():.4f}")
 
 
 def commands(prefix):

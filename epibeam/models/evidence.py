@@ -53,7 +53,7 @@ class Evidence:
         self.moments = jax.new_ref(jnp.full((3, pool), jnp.nan))
         self.side, self.epoch = jax.new_ref(jnp.uint32(0)), jax.new_ref(jnp.int64(0))  # of the last accepted graph
         self.stamp = jax.new_ref(jnp.full(pool, -1))  # the epoch in which a row was last that graph's
-        self.last = jax.new_ref(jnp.stack([self._over_people(design.weights), 0, 0, 0]))  # its weight, n, volume, value
+        self.last = jax.new_ref(jnp.stack([self._over_people(design.weights), 0, 0, 0]))  # weight, n, signature, value
         self.lacking, self.wanted = (jax.new_ref(jnp.zeros(most, bool)) for _ in range(2))
         self.coefficients, self.gradient = (jax.new_ref(jnp.zeros(most)) for _ in range(2))
         self.n_people, self.squares = self._over_people(design.present), self._over_people(design.trait**2)
@@ -80,12 +80,15 @@ class Evidence:
         columns, linear, kept_side = self.columns, self.design.linear, self.side[...]
         steady = rough | linear
 
-        def clear(j: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        def clear(j: Array, sums: Array) -> Array:
             self.coefficients[j] = 0.0
             log_precision = jnp.where(j < self.design.n_fixed, 0, jnp.log(columns.precision[j]))
-            return sums[0] + log_precision / 2, sums[1] + ~self._kept(j)
+            return sums + jnp.stack(
+                [log_precision / 2, ~self._kept(j), log_precision * jnp.sin(columns.rows[j] + np.float64(1))]
+            )
 
-        volume, fresh = lax.fori_loop(jnp.uint32(0), n, clear, (jnp.float64(0), jnp.int64(0)))
+        # The signature tells which column has which scale, in whatever order they are listed.
+        volume, fresh, signature = lax.fori_loop(jnp.uint32(0), n, clear, jnp.zeros(3))
 
         def step(at: Newton) -> Newton:
             def slope(j: Array) -> Array:
@@ -116,8 +119,8 @@ class Evidence:
             return Newton(at.steps + 1, height, gain, half_log_det, weight, factored_weight, stale, done, value)
 
         zero, yes = jnp.float64(0), jnp.bool(True)
-        weight, last_n, last_volume, last = self.last[...]
-        same = ~steady & jnp.isfinite(floor) & (fresh == 0) & (n == last_n) & (abs(volume - last_volume) < 1e-9)
+        weight, last_n, last_signature, last = self.last[...]
+        same = ~steady & jnp.isfinite(floor) & (fresh == 0) & (n == last_n) & (abs(signature - last_signature) < 1e-11)
         start = Newton(jnp.int64(0), -self.n_people * np.log(2), zero, zero, weight, zero, yes, same, last)
         end = lax.while_loop(lambda at: ~at.done, step, start)
 
@@ -126,7 +129,7 @@ class Evidence:
                 self.stamp[columns.rows[j]] = self.epoch[...]
 
             self.side[...], self.epoch[...] = 1 - kept_side, self.epoch[...] + 1
-            self.last[...] = jnp.stack([end.weight, n, volume, end.value])
+            self.last[...] = jnp.stack([end.weight, n, signature, end.value])
             repeat(jnp.uint32(0), n, mark)
 
         maybe(~steady & ~same & (end.value > floor), keep, None)

@@ -1,10 +1,14 @@
+import jax
 import numpy as np
 import pytest
+from jax import lax
 from plain import small_study
 
 import epibeam as eb
+from epibeam.graphs.graph import Graph
 from epibeam.inference.chains import Chains
 from epibeam.inference.trips import Pace, Route
+from epibeam.models.posterior import LogPosterior
 from epibeam.runtime import jax_settings
 
 
@@ -20,7 +24,7 @@ def test_a_poor_rough_score_leaves_the_posterior_true(pace):
     assert chains.accepted[-1] < 0.9 * chains.tried[-1]
     for column, joint in (("pip", False), ("p_joint", True)):
         assert draws.indicators(3, joint=joint).mean(axis=0) == pytest.approx(exact[column].to_numpy(), abs=0.02)
-    for draw in np.ndindex(1, 3):
+    for draw in np.ndindex(4, 40):
         graph = draws.to_networkx(draw, study.variants, model.structure.roles, model.structure.kinds)
         assert draws.log_posterior[draw] == pytest.approx(model.log_prob(study, graph), abs=0.01)
 
@@ -36,3 +40,17 @@ def test_a_warm_up_on_part_of_the_people_ends_on_them_all(monkeypatch):
     report = eb.check(study, model, draws=1000)
     assert report["exact"].between(0.05, 0.95).any()
     assert report["agrees"].all(), report.head()
+
+
+def test_two_cliques_that_trade_scales_make_another_graph():
+    study, model = small_study(3, variants=3, people=120, effect=2), eb.models.glm(prior=0.6)
+
+    @jax.jit
+    def in_turn(target, graphs):
+        posterior = LogPosterior(target)
+        return lax.map(lambda graph: posterior(graph, -1e9).value, graphs)
+
+    with jax_settings():
+        graphs = [Graph.of([0, 1], np.diag(roles), 32) for roles in ([1, 2], [2, 1])]
+        found = np.array(in_turn(model.bind(study, 32), jax.tree.map(lambda *parts: np.stack(parts), *graphs)))
+    assert abs(found[0] - found[1]) > 0.01
