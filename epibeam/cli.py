@@ -30,8 +30,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
     try:
         options = _parser().parse_args(arguments)
-        if arguments is None:  # unless --scheduler has loaded Dask, xarray need not spend 0.5 s on it
-            sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
         options.command = shlex.join(["epibeam", *(sys.argv[1:] if arguments is None else arguments)])
         options.run(options)
         sys.stdout.flush()

@@ -126,3 +126,8 @@ def test_help_imports_no_heavy_library():
     )
     assert "fit" in run.stdout
     assert not any(name in run.stderr for name in ("jax", "numpy", "arviz"))
+
+
+def test_a_command_runs_in_a_process_of_its_own(bed, tmp_path):
+    subprocess.run([sys.executable, "-m", "epibeam", "scan", bed[0], "--out", tmp_path / "out"], check=True)
+    assert len(pd.read_csv(tmp_path / "out/scan.tsv", sep="\t")) > 0
