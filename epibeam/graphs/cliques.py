@@ -69,7 +69,7 @@ class CliqueRules(Rules):
         "take-over": 0.02,
         "swap": 0.24,
         "exchange": 0,
-        "rewire": 0.11,
+        "rewire": 0,
     }
 
     @property
@@ -80,6 +80,10 @@ class CliqueRules(Rules):
         role = jnp.where(anchor == graph.size, way + 1, graph.links[anchor, anchor])
         return jnp.where(graph.at(graph.size), role, graph.links[anchor] > 0).astype(jnp.int8)
 
+    def row_weight(self, graph: Graph, anchors: Array, ways: Array, row: Array) -> Array:
+        joining = (anchors * ((row > 0) & ~graph.at(graph.size))).sum() * ways.sum()
+        return jnp.where(joining > 0, joining, anchors[graph.size] * ways[row[graph.size] - 1])
+
     def log_terms(self, graph: Graph, scores: SetScores) -> Array:
         def add(sums: tuple[Array, Array], members: Array, role: Array) -> tuple[Array, Array]:
             k = members.sum()
@@ -88,11 +92,6 @@ class CliqueRules(Rules):
 
         total, n_cliques = graph.fold_cliques(add, (jnp.float64(0), jnp.int64(0)))
         return jnp.stack([total + lax.select(graph.size > 0, self.count[graph.size, n_cliques], 0.0), 0])
-
-    def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
-        """Give i's clique another role."""
-        way = (graph.links[i, i] + (u * (self.ways - 1)).astype(int)) % self.ways
-        return self.restyle(graph, i, way), jnp.bool(True)
 
     def restyle(self, graph: Graph, slot: Array, way: Array) -> Graph:
         own = (graph.links[slot] > 0) & (graph.slots[:, None] == graph.slots)

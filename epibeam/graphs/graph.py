@@ -54,6 +54,11 @@ class Graph(NamedTuple):
     def slots(self) -> Array:
         return jnp.arange(len(self.variants), dtype=jnp.int32)
 
+    @property
+    def roles(self) -> Array:
+        """(slot,): the diagonal of `links`."""
+        return self.links.ravel()[:: len(self.variants) + 1]
+
     def at(self, slot: Array) -> Array:
         """A mask of one slot."""
         return self.slots == jnp.int32(slot)
@@ -90,9 +95,10 @@ class Graph(NamedTuple):
         return cleared._replace(size=last), swapped(self.links[slot])
 
     def _write(self, slot: Array, variant: Array, row: Array) -> "Graph":
-        here = self.at(slot)
-        links = jnp.where(here[:, None], row, jnp.where(here, row[:, None], self.links))
-        return Graph(jnp.where(here, variant, self.variants), links, self.size)
+        links = self.links
+        for axis in (0, 1):
+            links = lax.dynamic_update_index_in_dim(links, row.astype(links.dtype), slot, axis)
+        return Graph(jnp.where(self.at(slot), variant, self.variants), links, self.size)
 
 
 class State(NamedTuple):

@@ -55,6 +55,9 @@ class TwoGroups(Rules):
     def attach(self, graph: Graph, anchor: Array, way: Array) -> Array:
         return jnp.where(graph.at(graph.size), MARGINAL + way, joint_group(graph) * way).astype(jnp.int8)
 
+    def row_weight(self, graph: Graph, anchors: Array, ways: Array, row: Array) -> Array:
+        return anchors.sum() * ways[row[graph.size] - MARGINAL]
+
     def rewire(self, graph: Graph, i: Array, j: Array, k: Array, u: Array) -> tuple[Graph, Array]:
         """Let two variants change roles at once, so that a pair enters or leaves the group whole."""
         joint = joint_group(graph) ^ (graph.at(i) | graph.at(j))
@@ -73,6 +76,8 @@ class GroupRules(TwoGroups):
     own: Array  # (variant, role): the log weight that does not depend on the other variants
     most: Array
 
+    pairs_cost = 1 / 250  # links are only copied
+
     def log_terms(self, graph: Graph, scores: SetScores) -> Array:
         def add(slot: Array, total: Array) -> Array:
             return total + self.own[graph.variants[slot], graph.links[slot, slot] - 1]
@@ -81,4 +86,4 @@ class GroupRules(TwoGroups):
 
 
 def joint_group(graph: Graph) -> Array:
-    return (graph.links == JOINT).any(axis=0)
+    return graph.roles == JOINT

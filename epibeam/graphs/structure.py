@@ -37,6 +37,7 @@ class Rules:
     """
 
     ways: ClassVar[int] = 1  # in which a variant can attach to an anchor
+    pairs_cost: ClassVar[float] = 1 / 3  # a step's counted work, over the square of the graph's size
     move_weights: ClassVar[dict[str, float]] = {}  # in place of the kernel's, by name; "death" follows "birth"
 
     def __init_subclass__(cls) -> None:
@@ -48,6 +49,15 @@ class Rules:
         This defines the structure: its graphs are those that attaching builds, in any order of the variants.
         """
         raise InputError(f"{type(self).__name__} needs the method attach")
+
+    def row_weight(self, graph: Graph, anchors: Array, ways: Array, row: Array) -> Array:
+        """The sum of an anchor's weight times a way's, over those for which `attach` gives this row."""
+
+        def add(choice: Array, total: Array) -> Array:
+            anchor, way = jax.lax.div(choice, self.ways), jax.lax.rem(choice, self.ways)
+            return total + anchors[anchor] * ways[way] * (self.attach(graph, anchor, way) == row).all()
+
+        return jax.lax.fori_loop(0, (graph.size + 1) * self.ways, add, 0.0)
 
     def log_terms(self, graph: Graph, scores: SetScores) -> Array:
         """(alt, null). Null is 0 where there is no normaliser."""
@@ -76,6 +86,10 @@ class Rules:
     def columns(self, graphs: Graph, weights: np.ndarray, score: Partial) -> dict[str, np.ndarray]:
         """Further results by variant, as means over graphs on a leading axis. `score` is as in `SetScores.new`."""
         return {}
+
+    @property
+    def styled(self) -> bool:
+        return type(self).restyle is not Rules.restyle
 
     @property
     def normalised(self) -> bool:

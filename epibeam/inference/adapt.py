@@ -14,6 +14,7 @@ from scipy import sparse
 from epibeam.data.ld import r_squared
 from epibeam.data.panel import Panel
 from epibeam.graphs.graph import EMPTY
+from epibeam.inference.catalogue import Sightings
 from epibeam.inference.draws import Draws
 from epibeam.inference.guide import Screen
 from epibeam.inference.proposal import FAMILIES, MAX_SET, PLACES, SEQUENCES, Proposal, Table
@@ -35,7 +36,9 @@ STRAYS = 0.3  # the affinity of rare families under such a score, for which a pr
 EXTENSIONS = 32  # sets screened against every variant in a round
 
 
-def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: Screen | None = None) -> Proposal:
+def adapt(
+    panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: Screen | None, sightings: Sightings | None
+) -> Proposal:
     """The proposal from the search alone, or also from draws, whose sets the search then looks around."""
     search.single = screen.log_odds if screen else search.single
     n_variants = len(search.single)
@@ -91,7 +94,7 @@ def adapt(panel: Panel, search: Search, draws: Draws | None, kin: Kin, screen: S
         "unrest": unrest,
         "host": padded(family[screen.host] if screen else family[:0], rows).astype(np.uint8),
         "pull": padded(screen.pull if screen else family[:0], rows).astype(np.float32),
-        "ways": screen and _ways(draws, family),
+        "catalogue": sightings and sightings.catalogue(family, FAMILIES),
     }
     return Proposal(**jax.device_put(tables))
 
@@ -115,15 +118,6 @@ def _affinity(sets: list[tuple[Variants, float]], related: np.ndarray, occupancy
             affinity[f, g] += 3 * weight / max(min(occupancy[f], occupancy[g]), 0.05)
     affinity[0], affinity[:, 0] = 0, 0
     return np.minimum(affinity, 3)
-
-
-def _ways(draws: Draws | None, family: np.ndarray) -> np.ndarray:
-    """(family, way), for ways that give a lone variant each role in turn: mostly by the roles that the draws show."""
-    counts = np.zeros((FAMILIES, np.iinfo(np.int8).max))
-    if draws:
-        used, roles = draws.variants != EMPTY, np.diagonal(draws.links, axis1=2, axis2=3)
-        np.add.at(counts, (family[draws.variants[used]], roles[used] - 1), 1)
-    return 0.05 + counts / (counts.sum(axis=1, keepdims=True) + 30)
 
 
 def _promise(gain: float) -> float:

@@ -11,6 +11,7 @@ from epibeam.data.study import Study
 from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph, State
 from epibeam.inference.adapt import Kin, adapt
+from epibeam.inference.catalogue import Sightings
 from epibeam.inference.draws import Draws
 from epibeam.inference.guide import guide, part_sizes
 from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_weights
@@ -25,7 +26,7 @@ from epibeam.models.posterior import Target
 from epibeam.models.scores import Guided
 
 FIRST_CAPACITY = 32
-MAX_CAPACITY = 256
+MAX_CAPACITY = 1024
 LEAST_THIN, STEPS_PER_VARIANT = 48, 6  # steps between draws
 MOST_LD_THIN = 2000  # more for LD sets; beyond this, the fewest draws of a genome would pass the cap many times
 # Work is counted, not timed, so that a seed always gives the same draws.
@@ -58,7 +59,7 @@ class Chains:
         self.workers = workers or Workers()
         self.kin = {} if kin is None else kin
         self.study, self.model, self.panel = study, model, Panel.of(study)
-        self.target = model.bind(study, FIRST_CAPACITY, self.panel)
+        self.target = self.on_everyone = model.bind(study, FIRST_CAPACITY, self.panel)
         self.part: int | None = None  # the people that warm-up is on, if not all
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants], reach, self.workers)
         self.random = np.random.default_rng(seed)
@@ -66,11 +67,11 @@ class Chains:
         self.states = [State(self._dispersed_start(), cores) for _ in range(n_chains)]
         self.partners: Partners | None
         self.partners, linked = (None, 0) if cores is None else find_partners(study, len(cores))
-        ld_weight = 0.0 if cores is None else np.clip(linked / 40, 1, 3)
-        moves, weights = zip(*move_weights(self.target, ld_weight), strict=True)
+        self.ld_weight = 0.0 if cores is None else np.clip(linked / 40, 1, 3)
+        moves, weights = zip(*move_weights(self.target, 0, self.ld_weight), strict=True)
         self.moves, self.pace = (*moves, "trip"), Pace()
         self.tried, self.accepted = np.zeros((2, len(self.moves)), int)
-        self.shares = np.array(weights) / sum(weights)
+        self.sightings = Sightings(self.target.rules.ways) if self.target.rules.styled else None
         self.least_thin = int(LEAST_THIN * sum(weights)) + min(linked // 8, MOST_LD_THIN)
         self.progress, self.thin, self.spent = progress, self.least_thin, 0.0
         self.counting = 0.0  # a step's cost in cells, as last seen
@@ -82,7 +83,7 @@ class Chains:
         level, late = -np.inf, None
         if sizes := part_sizes(self.study, self.target):
             for self.part in (*sizes, None):
-                self._bind(self.target.capacity)
+                self._aim()
                 self.adapt(late)
                 late = self._round() if self.part else None
         for _ in range(rounds):
@@ -99,12 +100,16 @@ class Chains:
 
     def adapt(self, draws: Draws | None) -> None:
         """Fit the proposal to these draws, which must then be discarded."""
+        size = draws.size.mean() if draws else 0
         if self.tried[-1] and self.adapted:
-            self.pace = self.pace.following(1 - self.accepted[-1] / self.tried[-1])
+            self.pace = self.pace.following(1 - self.accepted[-1] / self.tried[-1], size)
         self.adapted = draws is not None
         screen, route = guide(self.study, self.target, self.search, draws, self.pace)
-        proposal = adapt(self.panel, self.search, draws, self.kin, screen)
-        self.mixture = Mixture(jax.device_put(self.shares), proposal, self.partners, route)
+        if draws and screen and self.sightings:
+            self.sightings.add(draws.graphs(), screen.joinings)
+        proposal = adapt(self.panel, self.search, draws, self.kin, screen, self.sightings)
+        weights = np.array([weight for _, weight in move_weights(self.target, size, self.ld_weight)])
+        self.mixture = Mixture(jax.device_put(weights / weights.sum()), proposal, self.partners, route)
         self.tried[:] = self.accepted[:] = 0
 
     def sample(self, n_draws: int, *, until_spent: float = np.inf) -> Draws:
@@ -112,7 +117,8 @@ class Chains:
         parts: list[Draws] = []
         taken = 0
         while taken < n_draws and (self.spent < until_spent or taken < LEAST_DRAWS):
-            moving = max(STEP_COST, np.mean([state.graph.size for state in self.states]) ** 2 / 3)
+            held = np.mean([state.graph.size for state in self.states])
+            moving = max(STEP_COST, self.target.rules.pairs_cost * held**2)
             affordable = int(CALL_COST * min(self.model.budget * 4, 1) / self.thin / (moving + self.counting)) + 1
             count = min(most_draws(self.states[0]), n_draws - taken, affordable)
             runs, drawn = zip(*self._advance(count), strict=True)
@@ -135,8 +141,12 @@ class Chains:
         return Draws(*(part[:, draws.shape[1] // 4 :] for part in draws))
 
     def _bind(self, capacity: int) -> None:
-        del self.target  # it may hold a copy of the genotypes
-        self.target = target = self.model.bind(self.study, capacity, self.panel)
+        del self.target, self.on_everyone  # they may hold a copy of the genotypes
+        self.on_everyone = self.model.bind(self.study, capacity, self.panel)
+        self._aim()
+
+    def _aim(self) -> None:
+        self.target = target = self.on_everyone
         if self.part and isinstance(target.whole, Guided):
             self.target = target._replace(whole=target.whole.on_part(self.part))
 

@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 
 from epibeam.graphs.graph import Graph, State
 from epibeam.graphs.structure import Total
-from epibeam.inference import ld_moves, moves
+from epibeam.inference import clique_moves, ld_moves, moves
 from epibeam.inference.partners import Partners
 from epibeam.inference.proposal import MAX_SET, Proposal
 from epibeam.inference.trips import BEARINGS, NOTHING, VERDICT, Route, Trip
@@ -31,7 +31,7 @@ MOVES = {
     "rewire": 0.02,
 }
 OWN_MOVE = 0.15  # the weight of each of a model's own moves, beside 1 for those above
-MAX_DRAWS, MAX_CORES = 256, 1 << 21  # recorded in one call
+MAX_DRAWS, MAX_RECORD = 256, 1 << 23  # draws, and their bytes, in one call
 
 
 class Mixture(NamedTuple):
@@ -55,16 +55,18 @@ class Run(NamedTuple):
     cells: Array  # genotype cells counted
 
 
-def move_weights(target: Target, ld_weight: float) -> list[tuple[str, float]]:
-    """Every move's name and weight: those on graphs, the model's own, and those on LD sets."""
-    own = [(move_name(move), OWN_MOVE) for move in target.moves]
+def move_weights(target: Target, size: float, ld_weight: float) -> list[tuple[str, float]]:
+    """Every move's name and weight: those on graphs of about this size, the model's own, and those on LD sets."""
+    own = [(move.__name__, weight) for move, weight in _on_cliques(target, size).items()]
+    own += [(move_name(move), OWN_MOVE) for move in target.moves]
     on_graphs = {name: target.rules.move_weights.get(name, weight) for name, weight in MOVES.items()}
     on_graphs["death"] = on_graphs["birth"]
     return [*on_graphs.items(), *own, *((name, ld_weight * share) for name, share in ld_moves.LD_MOVES.items())]
 
 
 def most_draws(state: State) -> int:
-    return MAX_DRAWS if state.cores is None else int(np.clip(MAX_CORES // len(state.cores), 1, MAX_DRAWS))
+    size = max(state.graph.links.size, 0 if state.cores is None else 4 * len(state.cores))
+    return int(np.clip(MAX_RECORD // size, 1, MAX_DRAWS))
 
 
 @native
@@ -77,7 +79,7 @@ def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws
     sets, nothing = posterior.ld_sets, Total(jnp.float64(-jnp.inf), jnp.bool(False))
     record = jax.tree.map(lambda x: jax.new_ref(jnp.zeros((most_draws(state), *x.shape), x.dtype)), (state, nothing))
     tried, accepted = (jax.new_ref(jnp.zeros(len(mixture.shares) + 1, int)) for _ in range(2))
-    first_on_sets = len(MOVES) + len(target.moves)
+    first_on_sets = len(MOVES) + len(_on_cliques(target)) + len(target.moves)
 
     def has_room(graph: Graph) -> Array:
         return graph.size + MAX_SET <= target.capacity
@@ -93,7 +95,7 @@ def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws
         u = jax.random.uniform(jax.random.fold_in(key, jnp.where(due == NOTHING, i, ~i)), moves.NOISE)
         move = moves.draw_index(mixture.shares, u[2, -1])
         branches: list[Callable] = [partial(moves.edit, move), moves.swap, moves.exchange, moves.rewire]
-        branches += [*(partial(_own, own) for own in target.moves), _stay]
+        branches += [*_on_cliques(target), *(partial(_own, own) for own in target.moves), _stay]
         branch = jnp.where((i == 0) | (due != NOTHING), len(branches) - 1, jnp.maximum(move - moves.RELINK, 0))
         new, ratio = lax.switch(branch, branches, u, graph, mixture.proposal, target.rules)
         if sets and mixture.partners:
@@ -131,6 +133,10 @@ def advance(seed: Array, state: State, target: Target, mixture: Mixture, n_draws
     _, last, *_ = lax.while_loop(lambda carry: (carry[0] <= n_draws * thin) & has_room(carry[1]), step, start)
     draws, log_posterior = jax.tree.map(lambda ref: ref[...], record)
     return Run(current(last), draws, log_posterior, tried[...], accepted[...], has_room(last), posterior.work())
+
+
+def _on_cliques(target: Target, size: float = 0) -> dict[Callable, float]:
+    return clique_moves.weighted(size) if target.rules.styled else {}
 
 
 def _own(move: Partial, u: Array, graph: Graph, *_: object) -> moves.Proposed:

@@ -3,7 +3,6 @@
 A move gives a new graph and the ratio q(back) / q(forth), which is 0 where it has nothing to propose.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -35,25 +34,26 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
 
     def firsts(start: Graph) -> Array:
         def evenly(start: Graph) -> Array:
-            return lax.cond(take_over, _linked, lambda start: start.variants >= 0, start).astype(float)
+            return lax.cond(take_over, linked_slots, lambda start: start.variants >= 0, start).astype(float)
 
         return lax.cond(kind <= DEATH, proposal.unrests, evenly, start)
 
-    def ways(variant: Array) -> Array:
-        weights = jnp.ones(1) if proposal.ways is None else proposal.ways[proposal.family[variant]]
+    def ways(members: Members, place: Array) -> Array:
+        """A set's first member gives it its role."""
+        weights = proposal.roles(members.variants[place], jnp.where(place == 0, members.size, 1))
         return jnp.resize(weights, (rules.ways,))
 
     def take_out(i: Array, so_far: Proposed) -> Proposed:
         place = leaving.size - 1 - i
         rest, row = so_far.graph.remove(so_far.graph.slot_of(leaving.variants[place]))
         anchors = _anchors(rest, proposal, leaving, place)
-        return Proposed(rest, so_far.ratio * _row_chance(rest, rules, anchors, ways(leaving.variants[place]), row))
+        return Proposed(rest, so_far.ratio * _row_chance(rest, rules, anchors, ways(leaving, place), row))
 
     def put_in(place: Array, so_far: Proposed) -> Proposed:
         rest, variant = so_far.graph, entering.variants[place]
         anchors = _anchors(rest, proposal, entering, place)
-        row = rules.attach(rest, draw_index(anchors, u[2, place]), draw_index(ways(variant), u[3, place]))
-        ratio = so_far.ratio / _row_chance(rest, rules, anchors, ways(variant), row)
+        row = rules.attach(rest, draw_index(anchors, u[2, place]), draw_index(ways(entering, place), u[3, place]))
+        ratio = so_far.ratio / _row_chance(rest, rules, anchors, ways(entering, place), row)
         return Proposed(rest.add(variant, row), jnp.where(rest.holds(variant), 0, ratio))
 
     def selection_chance(start: Graph, out: Members, into: Members) -> Array:
@@ -85,9 +85,11 @@ def edit(kind: Array, u: Array, graph: Graph, proposal: Proposal, rules: Rules) 
         lambda: jnp.float64(1),
         lambda: selection_chance(new.graph, entering, leaving) / selection_chance(graph, leaving, entering),
     )
-    if proposal.ways is not None and type(rules).restyle is not Rules.restyle:
+    if rules.styled:
         wanted = ((kind <= DEATH) | relink) & (new.ratio > 0)
-        new = lax.cond(wanted, lambda: _restyled(u[2:, -2], graph, new, rules, ways, leaving, entering), lambda: new)
+        new = lax.cond(
+            wanted, lambda: _restyled(u[2:, -2], graph, new, rules, proposal, leaving, entering), lambda: new
+        )
     return Proposed(new.graph, new.ratio * selection)
 
 
@@ -106,8 +108,7 @@ def exchange(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Propos
     i = any_slot(graph, u[0, 0])
     neighbours = neighbours_of(graph, i)
     j = draw_index(neighbours.astype(float), u[0, 1])
-    variants = jnp.where(graph.at(i), graph.variants[j], jnp.where(graph.at(j), graph.variants[i], graph.variants))
-    return Proposed(graph._replace(variants=variants), neighbours.any().astype(float))
+    return Proposed(traded(graph, i, j), neighbours.any().astype(float))
 
 
 def rewire(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Proposed:
@@ -130,7 +131,7 @@ def draw_index(weights: Array, u: Array) -> Array:
 
 
 def _restyled(
-    u: Array, old: Graph, new: Proposed, rules: Rules, ways: Callable, leaving: Members, entering: Members
+    u: Array, old: Graph, new: Proposed, rules: Rules, proposal: Proposal, leaving: Members, entering: Members
 ) -> Proposed:
     """Draw new roles for those that the moving set left, and for those that it joined."""
 
@@ -140,9 +141,12 @@ def _restyled(
         return jnp.where(near, graph.variants, EMPTY).max()
 
     def restyle(so_far: Proposed, variant: Array, u: Array) -> Proposed:
-        slot, weights = so_far.graph.slot_of(variant), ways(variant)
-        before, after = so_far.graph.links[slot, slot] - 1, draw_index(weights, u)
-        return Proposed(rules.restyle(so_far.graph, slot, after), so_far.ratio * weights[before] / weights[after])
+        slot = so_far.graph.slot_of(variant)
+        then = proposal.roles(variant, jnp.count_nonzero(old.links[old.slot_of(variant)]))
+        now = proposal.roles(variant, jnp.count_nonzero(so_far.graph.links[slot]))
+        before, after = so_far.graph.links[slot, slot] - 1, draw_index(now, u)
+        ratio = then[before] / then.sum() / (now[after] / now.sum())
+        return Proposed(rules.restyle(so_far.graph, slot, after), so_far.ratio * ratio)
 
     others = beside(old, leaving), beside(new.graph, entering)
     for other, noise in zip(others, u, strict=True):
@@ -182,9 +186,14 @@ def _trade_lone(u: Array, middle: Proposed, rules: Rules, leaving: Members, ente
     return lax.fori_loop(0, leaving.size * worthwhile, leave_alone, middle)
 
 
-def _linked(graph: Graph) -> Array:
+def linked_slots(graph: Graph) -> Array:
     """(slot,): whether it is together with another."""
     return ((graph.links > 0) & (graph.slots[:, None] != graph.slots)).any(axis=0)
+
+
+def traded(graph: Graph, i: Array, j: Array) -> Graph:
+    variants = jnp.where(graph.at(i), graph.variants[j], jnp.where(graph.at(j), graph.variants[i], graph.variants))
+    return graph._replace(variants=variants)
 
 
 def any_slot(graph: Graph, u: Array) -> Array:
@@ -228,10 +237,4 @@ def _anchors(graph: Graph, proposal: Proposal, members: Members, place: Array) -
 
 
 def _row_chance(graph: Graph, rules: Rules, anchors: Array, ways: Array, row: Array) -> Array:
-    """The chance that a drawn anchor and way give this row of links."""
-
-    def add(choice: Array, total: Array) -> Array:
-        anchor, way = lax.div(choice, rules.ways), lax.rem(choice, rules.ways)
-        return total + anchors[anchor] * ways[way] * (rules.attach(graph, anchor, way) == row).all()
-
-    return lax.fori_loop(0, (graph.size + 1) * rules.ways, add, 0.0) / (anchors.sum() * ways.sum())
+    return rules.row_weight(graph, anchors, ways, row) / (anchors.sum() * ways.sum())

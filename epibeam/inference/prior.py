@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import brentq
@@ -35,8 +34,8 @@ def prior_draws(study: Study, model: Model, n_draws: int, seed: int) -> Draws:
     while chains.target.capacity < max(map(len, sets)) + MAX_SET:
         chains.grow()
     chains.target = chains.target._replace(across_sets=jnp.bool(False))
-    shares = chains.shares * np.isin(chains.moves[: len(chains.shares)], ("relink", "exchange", "rewire"))
-    chains.mixture = chains.mixture._replace(shares=jax.device_put(shares))
+    shares = chains.mixture.shares * np.isin(chains.moves[:-1], ("relink", "exchange", "rewire"))
+    chains.mixture = chains.mixture._replace(shares=shares)
     parts = []
     for variants in sets:
         chains.states = [State(Graph.of(variants, np.eye(len(variants)), chains.target.capacity))]

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from epibeam.graphs.graph import Graph
+from epibeam.inference.catalogue import Catalogue
 from epibeam.runtime import padded
 
 MAX_SET = 4
@@ -65,7 +66,13 @@ class Proposal(NamedTuple):
     unrest: Array  # (family,): how much its variants need to be offered a death
     host: Array  # (variant,): the family that a screen would have it join
     pull: Array  # (variant,): how strongly
-    ways: Array | None  # (family, way): a weight for each way to attach, where they are not all alike
+    catalogue: Catalogue | None  # where each clique has one role
+
+    def roles(self, variant: Array, size: Array | int) -> Array:
+        """(way,): positive weights for a clique of this size that holds the variant; or one for all ways."""
+        if self.catalogue is None:
+            return jnp.ones(1)
+        return self.catalogue.ways[jnp.minimum(size, len(self.catalogue.ways)) - 1, self.family[variant]]
 
     def openings(self, graph: Graph) -> Array:
         """(family,): a weight for starting a set there, which is low where the graph has a member already."""
@@ -114,7 +121,7 @@ class Proposal(NamedTuple):
             nearby = jnp.abs(other - variant) <= NEARBY
             pull = self.pull[variant] * (self.family[other] == self.host[variant])
             # Under a score of whole graphs, one more variant in a large clique is dear to try.
-            crowd = 1 if self.ways is None else jnp.count_nonzero(graph.links[slot]) ** 2
+            crowd = 1 if self.catalogue is None else jnp.count_nonzero(graph.links[slot]) ** 2
             return weights.at[slot].set(row[self.family[other]] + pull + (0.5 * nearby + 0.25 / graph.size) / crowd)
 
         return lax.fori_loop(0, graph.size, weigh, jnp.zeros(len(graph.variants)))

@@ -7,13 +7,15 @@ it underrates.
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Total
 
 NOTHING, BEARINGS, VERDICT = range(3)  # due before the next step: the start's rough value, or the end's true one
-SHORTEST, LONGEST, SENT_BACK = 6, 96, 0.2  # steps in a trip, and the share of trips that may be lost
+SHORTEST, LONGEST = 6, 96  # steps in a trip
+SIZES, SENT_BACK = (12, 40), (0.2, 0.55)  # the share of trips that may be lost, as larger graphs make verdicts dearer
 MOSTLY_PLAIN = 60
 
 
@@ -23,9 +25,10 @@ class Pace(NamedTuple):
     plain: Any = 3
     length: Any = 8
 
-    def following(self, sent_back: float) -> "Pace":
+    def following(self, sent_back: float, size: float) -> "Pace":
         """Given the share of trips lost at this pace. Those too short to pay are kept only as a trial."""
-        length = min(int(self.length * SENT_BACK / max(sent_back, SENT_BACK / 4)), LONGEST)
+        allowed = np.interp(size, SIZES, SENT_BACK)
+        length = min(int(self.length * allowed / max(sent_back, allowed / 4)), LONGEST)
         return Pace(1, length) if length >= SHORTEST else Pace(MOSTLY_PLAIN, SHORTEST)
 
     def is_plain(self, step: Array) -> Array:

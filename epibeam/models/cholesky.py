@@ -8,44 +8,54 @@ from jax import Array, lax
 
 from epibeam.runtime import repeat
 
-RUN = 16  # entries of a row that are worked on side by side
+RUN = 32  # entries of a row that are worked on side by side; LLVM unrolls fewer, and then leaves them scalar
+DEPTH = 4  # earlier rows that are taken from them at once
 
 
 class Cholesky:
-    """A = UᵀU for the leading n rows and columns. A's upper triangle goes in `upper`. Indices are uint32.
-
-    Both `upper` and `solution` are solved for in place.
-    """
+    """A = UᵀU for the leading n rows and columns. Indices are uint32."""
 
     def __init__(self, most: int) -> None:
-        self.upper, self.solution = jax.new_ref(jnp.zeros((most, most + RUN))), jax.new_ref(jnp.zeros(most))
+        self.upper = jax.new_ref(jnp.zeros((most + DEPTH, most + RUN)))
+        self.solution = jax.new_ref(jnp.zeros(most + RUN))
 
-    def factor(self, n: Array) -> Array:
-        """Gives half the log determinant."""
+    def factor(self, n: Array, entries: Callable[[Array, Array], Array]) -> Array:
+        """`entries(i, j)` is RUN entries of A's row i from column j on, of any value past n. Gives log det U."""
 
-        def row(i: Array, half_log_det: Array) -> Array:
+        def row(i: Array, log_det: Array) -> Array:
             def run(r: Array, pivot: Array) -> Array:
-                def take(k: Array, rest: Array) -> Array:
-                    return rest - self.upper[k, i] * self.upper[k, columns]
+                def take(group: Array, rest: Array) -> Array:
+                    for k in (group * DEPTH + d for d in range(DEPTH)):
+                        rest -= jnp.where(k < i, self.upper[k, i] * self.upper[k, columns], 0)
+                    return rest
 
                 columns = jax.ds(i + r * RUN, RUN)
-                rest = lax.fori_loop(jnp.uint32(0), i, take, self.upper[i, columns])
+                rest = lax.fori_loop(jnp.uint32(0), (i + DEPTH - 1) // DEPTH, take, entries(i, i + r * RUN))
                 pivot = jnp.where(r == 0, jnp.sqrt(rest[0]), pivot)
                 self.upper[i, columns] = jnp.where(i + r * RUN + jnp.arange(RUN) < n, rest * (1 / pivot), 0)
                 return pivot
 
-            return half_log_det + jnp.log(lax.fori_loop(jnp.uint32(0), (n - i + RUN - 1) // RUN, run, jnp.float64(1)))
+            return log_det + jnp.log(lax.fori_loop(jnp.uint32(0), _runs(n - i), run, jnp.float64(1)))
 
         return lax.fori_loop(jnp.uint32(0), n, row, jnp.float64(0))
 
     def forward(self, n: Array, vector: Callable[[Array], Array]) -> Array:
         """Set the solution to U⁻ᵀ v, and give its squared length."""
 
-        def fill(i: Array, length: Array) -> Array:
-            rest = vector(i) - _sum(0, i, lambda k: self.upper[k, i] * self.solution[k])
-            self.solution[i] = rest / self.upper[i, i]
-            return length + self.solution[i] ** 2
+        def start(i: Array) -> None:
+            self.solution[i] = vector(i)
 
+        def fill(i: Array, length: Array) -> Array:
+            def take(r: Array) -> None:
+                columns = jax.ds(i + r * RUN, RUN)
+                self.solution[columns] -= solved * self.upper[i, columns]
+
+            solved = self.solution[i] / self.upper[i, i]
+            repeat(jnp.uint32(0), _runs(n - i), take)
+            self.solution[i] = solved
+            return length + solved**2
+
+        repeat(jnp.uint32(0), n, start)
         return lax.fori_loop(jnp.uint32(0), n, fill, jnp.float64(0))
 
     def backward(self, n: Array) -> None:
@@ -53,11 +63,11 @@ class Cholesky:
 
         def fill(back: Array) -> None:
             i = n - 1 - back
-            rest = self.solution[i] - _sum(i + 1, n, lambda k: self.upper[i, k] * self.solution[k])
-            self.solution[i] = rest / self.upper[i, i]
+            known = lax.fori_loop(i + 1, n, lambda k, total: total + self.upper[i, k] * self.solution[k], 0.0)
+            self.solution[i] = (self.solution[i] - known) / self.upper[i, i]
 
         repeat(jnp.uint32(0), n, fill)
 
 
-def _sum(start: Array | int, stop: Array, term: Callable[[Array], Array]) -> Array:
-    return lax.fori_loop(jnp.uint32(start), stop, lambda k, total: total + term(k), jnp.float64(0))
+def _runs(length: Array) -> Array:
+    return (length + RUN - 1) // RUN

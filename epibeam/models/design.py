@@ -11,14 +11,18 @@ from jax import Array, lax
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import set_keys
 from epibeam.graphs.shapes import CELLS, LARGEST
+from epibeam.models import cholesky
+from epibeam.models.terms import Terms
 from epibeam.runtime import maybe, repeat, when
 
 T = TypeVar("T")
+Term = tuple[Array, Array, Array]  # an index of `Terms`
 
 PEOPLE = 256  # in a block
 TURNS = 8  # sums for each cell, which people take in turn, so that one addition need not wait for the last
 RUN = 8  # blocks that may be summed in float32
-SPARSE = 4  # entries in the index of cliques for each row of the pool
+SPARSE = 4  # entries in the index of columns for each row of the pool
+UNREAD = np.uint64(0xD1342543DE82EF95)  # times a key, for a member whose gaps alone bear on a column
 LANES = 16  # XLA hands a longer reduction to its runtime
 
 
@@ -26,6 +30,7 @@ class Design(NamedTuple):
     """People are in blocks, and a seat with no person has `present` 0. Passes over them are in `weights`' type."""
 
     calls: Array  # (variant, block, 2, 8) uint32, counting the minor allele
+    has_gaps: Array  # (variant,): whether any call is missing
     trait: Array  # (block, person)
     present: Array
     weights: Array  # (block, person): with `response`, the likelihood's quadratic about a typical fit
@@ -35,9 +40,7 @@ class Design(NamedTuple):
     n_fixed: Array
     fixed_precision: Array
     linear: Array  # whether the trait is quantitative
-    shapes: Array  # (shape, k - 1, column, cell), with a last cell of 0 for a missing call
-    widths: Array  # (shape, k - 1): the number of columns
-    wide: Array  # (shape, k - 1): whether they are many, and each is the indicator of its own cell
+    terms: Terms
     scales: Array
     tolerance: Array  # the gain that Newton's method may leave
 
@@ -59,6 +62,7 @@ class Columns:
 
     `rows` lists a graph's columns in the pool: the fixed ones, then each clique's, by its first slot. A wide table's
     columns are never built. Its first row holds each person's cell, and sums within cells serve them all at once.
+    Any other column is known by what it reads, so a variant's own keeps its row as the variant changes cliques.
     """
 
     def __init__(self, design: Design, capacity: int) -> None:
@@ -69,9 +73,9 @@ class Columns:
         self.cells = jax.new_ref(jnp.zeros((pool, *design.trait.shape), jnp.uint8))
         self.vector = jax.new_ref(jnp.zeros_like(design.weights))  # what `dots` and `sum_cells` read
         self.bins, self.in_cell = jax.new_ref(jnp.zeros((CELLS + 1, TURNS))), jax.new_ref(jnp.zeros(CELLS))
-        self.rows = jax.new_ref(jnp.arange(self.most, dtype=jnp.uint32))
+        self.rows = jax.new_ref(jnp.arange(self.most + cholesky.RUN, dtype=jnp.uint32))
         self.precision = jax.new_ref(jnp.full(self.most, design.fixed_precision))  # of the listed columns
-        self.keys = jax.new_ref(jnp.zeros(SPARSE * pool, jnp.uint64))  # of cliques with their shapes, or 0
+        self.keys = jax.new_ref(jnp.zeros(SPARSE * pool, jnp.uint64))  # of columns and wide tables, or 0
         self.firsts = jax.new_ref(jnp.zeros(SPARSE * pool, jnp.uint32))  # the first row of each
         self.mean = jax.new_ref(jnp.zeros(pool))
         self.span = jax.new_ref(jnp.ones(pool, jnp.uint32))  # a wide table's width, and otherwise 1
@@ -92,29 +96,21 @@ class Columns:
             self.end[...], self.keys[...] = jnp.uint32(self.design.n_fixed), jnp.zeros_like(self.keys[...])
 
         def add(j: Array, members: Array, role: Array) -> Array:
+            def column(c: Array) -> None:
+                first = self._find(variants, (shape, k - 1, c), span)
+                repeat(jnp.uint32(0), span, lambda i: place(j + c + i, first + i))
+
+            def place(at: Array, row: Array) -> None:
+                self.rows[at], self.precision[at] = row, 1 / scale**2
+
             shape, k, width, scale = self._style(members, role)
-            key = jnp.where(members, keys, np.uint64(0)).sum() + shape.astype(jnp.uint64)
-            entry = lax.while_loop(
-                lambda at: (self.keys[at] != key) & (self.keys[at] != 0),
-                lambda at: (at + 1) % len(self.keys),
-                jnp.uint32(key % len(self.keys)),
-            )
-
-            def build(_: None) -> None:
-                self.keys[entry], self.firsts[entry] = key, self.end[...]
-                self.end[...] += jnp.uint32(width)
-                self._sort_into_cells(self.firsts[entry], graph, members)
-                self._build(self.firsts[entry], shape, k)
-
-            def place(c: Array) -> None:
-                self.rows[j + c], self.precision[j + c] = self.firsts[entry] + c, 1 / scale**2
-
-            maybe(self.keys[entry] == 0, build, None)
-            repeat(jnp.uint32(0), jnp.uint32(width), place)
+            variants = _in_order(graph, members, k)
+            span = jnp.uint32(jnp.where(self.design.terms.wide[shape, k - 1], width, 1))
+            repeat(jnp.uint32(0), jnp.uint32(width) // span, column)
             return j + jnp.uint32(width)
 
         when(self.end[...] + n > self.pool, empty)
-        keys, first_new = set_keys(graph.variants), self.end[...]
+        first_new = self.end[...]
         graph.fold_cliques(add, jnp.uint32(self.design.n_fixed))
         return first_new
 
@@ -211,57 +207,82 @@ class Columns:
         """A clique's shape, size, number of columns and scale."""
         shape, scale = (part(role - 1, len(self.design.scales)) for part in (lax.div, lax.rem))
         k = jnp.minimum(members.sum(), LARGEST)
-        return shape, k, self.design.widths[shape, k - 1], self.design.scales[scale]
+        return shape, k, self.design.terms.widths[shape, k - 1], self.design.scales[scale]
 
-    def _sort_into_cells(self, row: Array, graph: Graph, members: Array) -> None:
-        """Number the cells with the first variant as the slowest digit, and CELLS for a missing call."""
+    def _find(self, variants: Array, term: Term, span: Array) -> Array:
+        """The row of a clique's column, or the first of its wide table, which is built if the pool lacks it."""
+        reads = self.design.terms.reads[term]
+
+        def add(i: Array, key: Array) -> Array:
+            return key + set_keys(variants[i]) * jnp.where(reads[i], 1, UNREAD * self.design.has_gaps[variants[i]])
+
+        key = lax.fori_loop(0, term[1] + 1, add, self.design.terms.ids[term])
+        entry = lax.while_loop(
+            lambda at: (self.keys[at] != key) & (self.keys[at] != 0),
+            lambda at: (at + 1) % len(self.keys),
+            jnp.uint32(key % len(self.keys)),
+        )
+
+        def build(_: None) -> None:
+            self.keys[entry], self.firsts[entry] = key, self.end[...]
+            self.end[...] += span
+            self._sort_into_cells(self.firsts[entry], variants, term)
+            maybe(span > 1, lambda _: self._build_table(self.firsts[entry], span), None)
+            maybe(span == 1, lambda _: self._build_column(self.firsts[entry], term), None)
+
+        maybe(self.keys[entry] == 0, build, None)
+        return self.firsts[entry]
+
+    def _sort_into_cells(self, row: Array, variants: Array, term: Term) -> None:
+        """Number the cells with the first variant read as the slowest digit, and CELLS for any missing call."""
         shifts = jnp.arange(32, dtype=jnp.uint32)
 
-        def add(i: Array, left: Array) -> Array:
-            variant = jnp.where(left, graph.variants, np.int32(1 << 30)).min()
-
+        def add(i: Array, begun: Array) -> Array:
             def split(block: Array) -> None:
-                halves = self.design.calls[variant, block]
-                one, two = (plane[:, None] >> shifts & 1 for plane in halves)
+                one, two = (plane[:, None] >> shifts & 1 for plane in self.design.calls[variants[i], block])
                 genotype = (one + 2 * two).ravel()
-                before = jnp.where(i == 0, 0, self.cells[row, block])
-                missing = (genotype == 3) | (before == CELLS)
-                self.cells[row, block] = jnp.uint8(jnp.where(missing, CELLS, 3 * before + genotype))
+                before = jnp.where(begun, self.cells[row, block], 0)
+                cell = jnp.where(read, 3 * before + genotype, before)
+                self.cells[row, block] = jnp.uint8(jnp.where((genotype == 3) | (before == CELLS), CELLS, cell))
 
-            repeat(jnp.uint32(0), self.design.n_blocks, split)
-            return left & (graph.variants != variant)
+            read = self.design.terms.reads[term][i]
+            matters = read | self.design.has_gaps[variants[i]]
+            repeat(jnp.uint32(0), self.design.n_blocks * matters, split)
+            return begun | matters
 
-        lax.fori_loop(0, members.sum(), add, members)
+        lax.fori_loop(0, term[1] + 1, add, jnp.bool(False))
 
-    def _build(self, first: Array, shape: Array, k: Array) -> None:
-        """A clique's columns, from the cells in its first row."""
-        blocks, width = (jnp.uint32(0), self.design.n_blocks), jnp.uint32(self.design.widths[shape, k - 1])
-
-        def table(_: None) -> None:
-            def column(c: Array) -> None:
-                self.span[first + c], self.mean[first + c] = width, self.in_cell[c] / jnp.maximum(called, 1)
-
-            self.set_vector(lambda block: self.design.present[block])
-            called = self.sum_cells(first, width)
-            repeat(jnp.uint32(0), width, column)
-
+    def _build_table(self, first: Array, width: Array) -> None:
         def column(c: Array) -> None:
-            def fill(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-                self.values[row, block] = values.at[self.cells[first, block]].get(mode="promise_in_bounds")
-                return sums[0] + self.values[row, block], sums[1] + (self.cells[first, block] < CELLS)
+            self.span[first + c], self.mean[first + c] = width, self.in_cell[c] / jnp.maximum(called, 1)
 
-            def centre(block: Array) -> None:
-                self.values[row, block] -= jnp.float32(mean) * (self.cells[first, block] < CELLS)
+        self.set_vector(lambda block: self.design.present[block])
+        called = self.sum_cells(first, width)
+        repeat(jnp.uint32(0), width, column)
 
-            row, values = first + c, self.design.shapes[shape, k - 1, c]
-            sums, called = lax.fori_loop(*blocks, fill, (jnp.zeros(PEOPLE, self.real), jnp.zeros(PEOPLE, jnp.int32)))
-            self.mean[row] = mean = total(sums.astype(float)) / jnp.maximum(total(called), 1)
-            self.span[row] = jnp.uint32(1)
-            repeat(*blocks, centre)
+    def _build_column(self, row: Array, term: Term) -> None:
+        def fill(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            self.values[row, block] = values.at[self.cells[row, block]].get(mode="promise_in_bounds")
+            return sums[0] + self.values[row, block], sums[1] + (self.cells[row, block] < CELLS)
 
-        wide = self.design.wide[shape, k - 1]
-        maybe(wide, table, None)
-        repeat(jnp.uint32(0), width * ~wide, column)
+        def centre(block: Array) -> None:
+            self.values[row, block] -= jnp.float32(mean) * (self.cells[row, block] < CELLS)
+
+        blocks, values = (jnp.uint32(0), self.design.n_blocks), self.design.terms.values[term]
+        sums, called = lax.fori_loop(*blocks, fill, (jnp.zeros(PEOPLE, self.real), jnp.zeros(PEOPLE, jnp.int32)))
+        self.mean[row] = mean = total(sums.astype(float)) / jnp.maximum(total(called), 1)
+        self.span[row] = jnp.uint32(1)
+        repeat(*blocks, centre)
+
+
+def _in_order(graph: Graph, members: Array, k: Array) -> Array:
+    """A clique's k variants in the study's order, in the first of LARGEST places."""
+
+    def add(i: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+        variant = jnp.where(members & (graph.variants > so_far[1]), graph.variants, np.int32(1 << 30)).min()
+        return so_far[0].at[i].set(variant), variant
+
+    return lax.fori_loop(0, k, add, (jnp.zeros(LARGEST, jnp.int32), jnp.int32(-1)))[0]
 
 
 def total(values: Array) -> Array:

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from epibeam.graphs.graph import Graph
 from epibeam.graphs.structure import Total
-from epibeam.models.cholesky import Cholesky
+from epibeam.models.cholesky import RUN, Cholesky
 from epibeam.models.design import LANES, PEOPLE, Columns, Design, total
 from epibeam.runtime import maybe, repeat, when
 
@@ -53,6 +53,8 @@ class Evidence:
         self.moments = jax.new_ref(jnp.full((3, pool), jnp.nan))
         self.side, self.epoch = jax.new_ref(jnp.uint32(0)), jax.new_ref(jnp.int64(0))  # of the last accepted graph
         self.stamp = jax.new_ref(jnp.full(pool, -1))  # the epoch in which a row was last that graph's
+        # The steady side's evaluations are counted, and the rows of the last one have all their products there.
+        self.meeting, self.met = jax.new_ref(jnp.int32(0)), jax.new_ref(jnp.full(pool, -1, jnp.int32))
         self.last = jax.new_ref(jnp.stack([self._over_people(design.weights), 0, 0, 0]))  # weight, n, signature, value
         self.lacking, self.wanted = (jax.new_ref(jnp.zeros(most, bool)) for _ in range(2))
         self.coefficients, self.gradient = (jax.new_ref(jnp.zeros(most)) for _ in range(2))
@@ -66,7 +68,7 @@ class Evidence:
 
         def forget(row: Array) -> None:
             self.products[STEADY, row], self.moments[STEADY, row] = jnp.full(columns.pool, jnp.nan), jnp.nan
-            self.stamp[row] = -1
+            self.stamp[row] = self.met[row] = -1
             self.passes[...] += 8 * (columns.span[row] == 1)
 
         def fit(_: Array) -> Array:
@@ -166,8 +168,14 @@ class Evidence:
 
                 when(unknown(i, j), mark)
 
+            familiar = jnp.where(side == STEADY, self.met[rows[j]] == self.meeting[...], self._kept(j))
+            repeat(jnp.uint32(0), n * (first & ~familiar), pair)
+
+        def reset(j: Array) -> None:
             self.lacking[j] = ~first
-            repeat(jnp.uint32(0), (j + 1) * first, pair)
+
+        def meet(j: Array) -> None:
+            self.met[rows[j]] = self.meeting[...]
 
         def cross(_: None, j: Array, span: Array) -> None:
             def want(any_other: Array, i: Array, _: Array) -> Array:
@@ -209,19 +217,20 @@ class Evidence:
             columns.set_vector(lambda block: self.response[side, block])
             self.passes[...] += columns.dots(n, lambda i: self.wanted[i], moment)
 
-        def gather(i: Array) -> None:
-            def entry(j: Array) -> None:
-                self.cholesky.upper[i, j] = self.products[place(i, j)]
+        def entries(i: Array, j: Array) -> Array:
+            others = rows[jax.ds(j, RUN)]
+            known = self.products[...].at[side, jnp.maximum(rows[i], others), jnp.minimum(rows[i], others)]
+            diagonal = j + jnp.arange(RUN, dtype=jnp.uint32) == i
+            return known.get(mode="promise_in_bounds") + diagonal * columns.precision[i]
 
-            repeat(i, n, entry)
-            self.cholesky.upper[i, i] += columns.precision[i]
-
+        repeat(jnp.uint32(0), n, reset)
         columns.fold(n, survey, None)
+        self.meeting[...] += side == STEADY
+        repeat(jnp.uint32(0), n * (side == STEADY), meet)
         columns.fold(n, cross, None)
         maybe(columns.fold(n, want_moment, jnp.bool(False)), new_moments, None)
-        repeat(jnp.uint32(0), n, gather)
         self.passes[...] += n.astype(int) ** 2 * (n + 100) // 8000
-        return self.cholesky.factor(n)
+        return self.cholesky.factor(n, entries)
 
     def _climb(self, n: Array, side: Array, height: Array, first: Array) -> tuple[Array, Array]:
         """Take the solved step, halved while it descends, or undone if it is the first. Gives height and weight."""

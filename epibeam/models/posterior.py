@@ -49,7 +49,8 @@ class LogPosterior:
 
     def __init__(self, target: Target, *, rows: int = 1 << 15, reference: Any = None) -> None:
         self.target, self.has_rough_form = target, reference is not None
-        self.memo, self.derived = Memo(max(rows, 8 * target.capacity**2), 2), Memo(rows // 2, 1, nested=True)
+        pairs = target.capacity**2 * target.rules.normalised  # a sum over graphs scores them all
+        self.memo, self.derived = Memo(max(rows, 8 * pairs), 2), Memo(rows // 2, 1, nested=True)
         self.cells = jax.new_ref(jnp.int64(0))
         self.normaliser = target.rules.normaliser(target.capacity)
         whole = cast(Guided, target.whole).about(reference) if self.has_rough_form else target.whole

@@ -15,18 +15,19 @@ from epibeam.data.study import Study
 from epibeam.errors import InputError, positive
 from epibeam.graphs.cliques import Clique, Cliques, cliques_of
 from epibeam.graphs.graph import Graph
-from epibeam.graphs.shapes import CELLS, LARGEST
 from epibeam.graphs.structure import Structure, Total
 from epibeam.memory import aligned
 from epibeam.models.design import PEOPLE, Design, Reference
 from epibeam.models.evidence import Evidence
+from epibeam.models.products import best_products
 from epibeam.models.screen import Gains, score_tests
+from epibeam.models.terms import Terms
 from epibeam.runtime import bucket, in_batches, native, padded, repeat
 
 BATCH = 256
 GOLDEN = (5**0.5 - 1) / 2
 DRAWING, SAMPLING, ENUMERATING = 1e-3, 1e-5, 1e-12  # the gain that Newton's method may leave
-FEW = 80  # blocks of people, up to which a sampler's passes in float32 err by less than that
+FEW = 80  # blocks of people, up to which a sampler's passes are in float32
 JOINED = 2  # variants in the largest clique that every variant is screened beside
 
 
@@ -60,16 +61,12 @@ class Regression:
             lead = values.shape[:-1]
             return padded(values.astype(float), *lead, blocks * PEOPLE).reshape(*lead, -1, PEOPLE)[..., order, :]
 
-        shapes = np.zeros((len(structure.shapes), LARGEST, CELLS, CELLS + 1))
-        widths, wide = np.zeros(shapes.shape[:2], int), np.zeros(shapes.shape[:2], bool)
-        for s, k in np.ndindex(widths.shape):
-            matrix = structure.shapes[s].matrix(k + 1)
-            shapes[s, k], widths[s, k] = padded(matrix.T, CELLS, CELLS + 1), matrix.shape[1]
-            wide[s, k] = k > 0 and np.array_equal(matrix, np.eye(len(matrix)))
+        calls = _minor_calls(study, order)
         design = Design(
             *jax.device_put(
                 (
-                    _minor_calls(study, order),
+                    calls,
+                    padded(study.genotype_counts[:, :3].sum(axis=1) < study.n_people, len(calls)),
                     by_block(trait),
                     by_block(np.ones(study.n_people)),
                     by_block(np.full(study.n_people, 1 if linear else 0.25)),
@@ -79,9 +76,7 @@ class Regression:
                     np.int64(fixed.shape[1]),
                     np.float64(0 if linear else self.fixed_scale**-2),
                     np.bool_(linear),
-                    shapes.astype(np.float32),
-                    widths,
-                    wide,
+                    Terms.of(structure.shapes),
                     np.array(structure.quantitative_scales if linear else structure.scales, float),
                     np.float64(ENUMERATING),
                 )
@@ -116,7 +111,7 @@ class BoundRegression(NamedTuple):
         return self._replace(design=self.design._replace(trait=trait, present=present, **changes))
 
     def gains(self, reference: Reference, graph: Graph, pairs: Sequence[Clique], n_variants: int) -> Gains:
-        widths, n_scales = np.asarray(self.design.widths), len(self.design.scales)
+        widths, n_scales = np.asarray(self.design.terms.widths), len(self.design.scales)
         cliques = [
             (members, widths[(role - 1) // n_scales, len(members) - 1])
             for _, members, role in cliques_of(graph.take(None))
@@ -124,6 +119,9 @@ class BoundRegression(NamedTuple):
         ]
         hosts = np.array([members[0] for members, _ in cliques], np.int32)
         return Gains(hosts, *score_tests(self.design, reference, n_variants, cliques, pairs))
+
+    def joinings(self, graph: Graph, variants: Sequence[int]) -> dict[Clique, float]:
+        return best_products(self.design, self.reference(graph.take(None)), variants)
 
 
 class OpenRegression(NamedTuple):

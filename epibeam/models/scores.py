@@ -80,6 +80,9 @@ class Guided(Protocol):
     def gains(self, reference: Any, graph: Graph, pairs: Sequence[tuple[int, ...]], n_variants: int) -> Gains:
         """Of every variant, and of sets that the search's `pairs` lead to."""
 
+    def joinings(self, graph: Graph, variants: Sequence[int]) -> dict[tuple[int, ...], float]:
+        """The best cliques of some variants that stand alone in the graph, with rough log Bayes factors."""
+
 
 @runtime_checkable
 class WholeScore(Protocol):

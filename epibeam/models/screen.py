@@ -37,14 +37,10 @@ def score_tests(
     Also those of the best `pairs` as products, and of the best triples that they make.
     A missing call counts as no minor allele.
     """
-    calls, n = np.asarray(design.calls)[:, : design.n_blocks], int(design.n_blocks) * PEOPLE
-    weights, residuals, trait = (
-        np.ravel(part)[:n].astype(float) for part in (reference.weights, reference.residuals, design.trait)
-    )
-    skew = 1e-3 if design.linear else max(weights @ abs(1 - 2 * (trait - residuals)) / weights.sum(), 1e-3)
-    if design.linear:
-        residuals = residuals / np.sqrt(residuals @ residuals / weights.sum())
-    fixed = np.asarray(design.fixed)[: design.n_fixed].reshape(int(design.n_fixed), -1)[:, :n]
+    calls, weights, residuals, fixed = fitted(design, reference)
+    n = len(weights)
+    means = np.ravel(design.trait)[:n] - residuals
+    skew = 1e-3 if design.linear else max(weights @ abs(1 - 2 * means) / weights.sum(), 1e-3)
     basis = np.linalg.qr((fixed * np.sqrt(weights)).T)[0] * np.sqrt(weights)[:, None]
     precision = np.asarray(design.scales, np.float32)[:, None] ** -2
 
@@ -107,6 +103,22 @@ def score_tests(
     return gains[: len(tables)], sets
 
 
+def fitted(design: Design, reference: Reference) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The calls, weights, residuals and fixed columns of the people in use. Linear residuals are standardised."""
+    calls, n = np.asarray(design.calls)[:, : design.n_blocks], int(design.n_blocks) * PEOPLE
+    weights, residuals = (np.ravel(part)[:n].astype(float) for part in (reference.weights, reference.residuals))
+    if design.linear:
+        residuals /= np.sqrt(residuals @ residuals / weights.sum())
+    fixed = np.asarray(design.fixed)[: design.n_fixed].reshape(int(design.n_fixed), -1)[:, :n]
+    return calls, weights, residuals, fixed
+
+
+def allele_counts(calls: np.ndarray) -> np.ndarray:
+    """(variant, person), with 0 for a missing call."""
+    one, two = _carriers(calls)
+    return one + 2 * two
+
+
 def _carriers(calls: np.ndarray) -> np.ndarray:
     """(2, variant, person): 1 for those with one minor allele, and with two."""
     one, two = np.moveaxis(calls, 2, 0)
@@ -115,8 +127,7 @@ def _carriers(calls: np.ndarray) -> np.ndarray:
 
 
 def _product(calls: np.ndarray, members: Sequence[int]) -> np.ndarray:
-    one, two = _carriers(calls[list(members)])
-    return (one + 2 * two).prod(axis=0)
+    return allele_counts(calls[list(members)]).prod(axis=0)
 
 
 def _cells(calls: np.ndarray, members: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -124,8 +135,7 @@ def _cells(calls: np.ndarray, members: Sequence[int]) -> tuple[np.ndarray, np.nd
     n = calls.shape[1] * PEOPLE
     cells, products = np.ones((1, n), bool), np.ones(1, np.float32)
     for variant in members:
-        one, two = _carriers(calls[[variant]])[:, 0]
-        cells = (cells[:, None] & (one + 2 * two == np.arange(3)[:, None])).reshape(-1, n)
+        cells = (cells[:, None] & (allele_counts(calls[[variant]]) == np.arange(3)[:, None])).reshape(-1, n)
         products = np.outer(products, np.arange(3, dtype=np.float32)).ravel()
     return cells, products
 

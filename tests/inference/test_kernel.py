@@ -63,6 +63,13 @@ def test_the_capacity_grows_and_leaves_the_posterior_whole():
     assert float(size.var()) == pytest.approx(40 * 0.8 * 0.2, rel=0.2)
 
 
+def test_a_graph_may_hold_hundreds_of_variants(monkeypatch):
+    monkeypatch.setattr("epibeam.inference.chains.FIRST_CAPACITY", 512)
+    study = eb.Study.from_arrays(np.full((4, 360), -1), [0, 1, 0, 1])
+    size = eb.fit(study, eb.models.beam1(prior=8 / 9), chains=2, draws=30)["posterior"]["size"]
+    assert float(size.mean()) == pytest.approx(360 * 0.8, abs=6)  # two cases allow no joint group, so the odds are 4
+
+
 def test_a_start_with_no_weight_recovers():
     signal = small_study(0, effect=1.5)
     study = eb.Study.from_arrays(signal.genotypes().to_numpy()[:, [0] * 60], signal.trait)

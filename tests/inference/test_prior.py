@@ -35,5 +35,5 @@ def test_a_structure_with_no_normaliser_gives_each_role_its_chance():
 
 
 def test_a_prior_on_more_variants_than_a_graph_holds_is_refused():
-    with pytest.raises(eb.InputError, match="more than 252"):
-        eb.prior_graphs(small_study(0, variants=600, people=20), eb.models.beam3(prior=0.5))
+    with pytest.raises(eb.InputError, match="more than 1020"):
+        eb.prior_graphs(small_study(0, variants=2200, people=20), eb.models.beam3(prior=0.5))

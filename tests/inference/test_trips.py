@@ -1,14 +1,10 @@
-import jax
 import numpy as np
 import pytest
-from jax import lax
 from plain import small_study
 
 import epibeam as eb
-from epibeam.graphs.graph import Graph
 from epibeam.inference.chains import Chains
 from epibeam.inference.trips import Pace, Route
-from epibeam.models.posterior import LogPosterior
 from epibeam.runtime import jax_settings
 
 
@@ -30,8 +26,9 @@ def test_a_poor_rough_score_leaves_the_posterior_true(pace):
 
 
 def test_trips_lengthen_while_few_are_lost_and_give_way_when_many_are():
-    assert Pace(1, 10).following(0.1) == Pace(1, 20)
-    assert Pace(1, 10).following(0.6).plain > 10
+    assert Pace(1, 10).following(0.1, size=5) == Pace(1, 20)
+    assert Pace(1, 10).following(0.6, size=5).plain > 10
+    assert Pace(1, 10).following(0.3, size=60).length > 10
 
 
 def test_a_warm_up_on_part_of_the_people_ends_on_them_all(monkeypatch):
@@ -40,17 +37,3 @@ def test_a_warm_up_on_part_of_the_people_ends_on_them_all(monkeypatch):
     report = eb.check(study, model, draws=1000)
     assert report["exact"].between(0.05, 0.95).any()
     assert report["agrees"].all(), report.head()
-
-
-def test_two_cliques_that_trade_scales_make_another_graph():
-    study, model = small_study(3, variants=3, people=120, effect=2), eb.models.glm(prior=0.6)
-
-    @jax.jit
-    def in_turn(target, graphs):
-        posterior = LogPosterior(target)
-        return lax.map(lambda graph: posterior(graph, -1e9).value, graphs)
-
-    with jax_settings():
-        graphs = [Graph.of([0, 1], np.diag(roles), 32) for roles in ([1, 2], [2, 1])]
-        found = np.array(in_turn(model.bind(study, 32), jax.tree.map(lambda *parts: np.stack(parts), *graphs)))
-    assert abs(found[0] - found[1]) > 0.01

@@ -1,15 +1,20 @@
 from dataclasses import replace
 from itertools import combinations, product
 
+import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 from plain import partitions, small_study
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 import epibeam as eb
+from epibeam.graphs.graph import Graph
+from epibeam.models.posterior import LogPosterior
+from epibeam.runtime import jax_settings
 
 SHAPES = {
     "product": lambda x: x.prod(axis=1, keepdims=True),
@@ -90,6 +95,45 @@ def test_a_graph_has_the_plain_evidence(seed):
             cliques.append((members, shape, scales_of(study)[scale]))
     expected = log_prior(cliques, 0.3) + log_evidence(study, cliques) - log_evidence(study, [])
     assert eb.models.glm(prior=0.3).log_prob(study, graph) == pytest.approx(expected, abs=1e-4)
+
+
+def test_graphs_that_share_columns_each_have_the_plain_evidence(monkeypatch):
+    """Only some variants have gaps, a shape repeats a column and has a constant one, and two cliques trade scales."""
+    monkeypatch.setitem(SHAPES, "product", lambda x: np.column_stack([x[:, -1], x[:, -1], x[:, 0] ** 0, x.prod(1)]))
+    random, whole = np.random.default_rng(0), small_study(3, variants=4, people=120, effect=2)
+    calls = np.where(random.random((120, 4)) < [0, 0.1, 0, 0.1], -1, whole.genotypes())
+    study, names = eb.Study.from_arrays(calls, whole.trait), list(SHAPES)
+    shapes = [eb.graphs.Shape(name, SHAPES[name], *PRIORS[name]) for name in names]
+    model = replace(eb.models.glm(prior=0.6), structure=eb.graphs.Cliques(shapes=shapes))
+    states = [[([0], 0, scale), ([1], 0, 1 - scale)] for scale in (0, 1)]
+    for labels in random.integers(3, size=(40, 4)):
+        groups = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
+        states.append([(g, random.choice([0, 1, 1, 2] if g[1:] else [0, 2]), random.integers(2)) for g in groups])
+
+    def graph(state):
+        links = block_diag(*(1 + np.eye(len(g)) * (2 * shape + scale) for g, shape, scale in state))
+        return Graph.of([v for g, _, _ in state for v in g], links, 32)
+
+    @jax.jit
+    def in_turn(target, graphs):
+        posterior = LogPosterior(target)
+        return jax.lax.map(lambda graph: posterior(graph, -1e9).value, graphs)
+
+    with jax_settings():
+        found = in_turn(model.bind(study, 32), jax.tree.map(lambda *parts: np.stack(parts), *map(graph, states)))
+    named = [[(g, names[shape], (1, 4)[scale]) for g, shape, scale in state] for state in states]
+    expected = [log_prior(cliques, 0.6) + log_evidence(study, cliques) - log_evidence(study, []) for cliques in named]
+    assert np.array(found) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_product_of_four_is_found_among_dozens_of_main_effects():
+    random = np.random.default_rng(0)
+    calls = random.binomial(2, 0.35, (2000, 28))
+    signal = 0.3 * calls.sum(axis=1) - 0.8 * calls[:, [3, 8, 9, 20]].prod(axis=1)
+    study = eb.Study.from_arrays(calls, (random.random(2000) < expit(signal - signal.mean())).astype(int))
+    with jax_settings():
+        gains = eb.models.glm().bind(study, 32).whole.joinings(Graph.of(range(28), np.eye(28), 32), range(28))
+    assert max(gains, key=gains.get) == (3, 8, 9, 20)
 
 
 @pytest.mark.parametrize("make", [with_covariates, quantitative])
