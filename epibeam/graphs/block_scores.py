@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from itertools import chain, tee
 
 import numpy as np
-from scipy.special import gammaln
 
 from epibeam.data import bits
 from epibeam.data.study import Study
+from epibeam.rising import log_rising
 
 WORDS_AT_ONCE = 1 << 12  # summed over the starts in hand, so that they stay in the processor's cache
 UNCALLED = 3
@@ -27,7 +27,7 @@ def block_scores(study: Study, mass: float, longest: int, most_patterns: float) 
     room = places + 1 - np.maximum.accumulate(places * np.append(True, chrom[1:] != chrom[:-1]))
     longest, stratum = min(longest, room.max()), study.stratum_codes()[1]
     a = mass / 3.0 ** np.arange(longest + 1)[:, None]
-    rising = gammaln(np.arange(n + 1) + a) - gammaln(a)
+    rising = log_rising(a, np.arange(n + 1))
     sizes, bins = np.bincount(stratum), np.sort(stratum) * (longest + 1)
 
     by_stratum = _agreements(study, stratum, longest)

@@ -16,10 +16,9 @@ from epibeam.graphs.graph import Graph
 from epibeam.graphs.memo import SetScores
 from epibeam.graphs.null_sum import CLIQUE, EDGE, ForestWeights, NullSum
 from epibeam.graphs.priors import EdgePrior, Edges, PartitionPrior, PitmanYor, partition_tables
-from epibeam.graphs.structure import Normaliser, Rules, Structure, check_traceable, tabulated, traced
+from epibeam.graphs.structure import FORBIDDEN, Normaliser, Rules, Structure, check_traceable, tabulated, traced
 
 MAX_GROUP = 12
-FORBIDDEN = -1e7  # finite, because a clique's pairs are added and taken away again for each of its edges
 
 
 @dataclass(frozen=True)

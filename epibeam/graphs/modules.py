@@ -16,11 +16,10 @@ from epibeam.graphs.ld_sets import LDWeights
 from epibeam.graphs.memo import ALT, NULL, SetScores
 from epibeam.graphs.priors import FiniteMixtures, InclusionPrior, PartitionPrior
 from epibeam.graphs.spacing import Spacing
-from epibeam.graphs.structure import Rules, Structure, check_traceable, tabulated
+from epibeam.graphs.structure import FORBIDDEN, Rules, Structure, check_traceable, tabulated
 from epibeam.runtime import bucket, padded
 
 LARGEST = 512  # variants in an epistatic module
-FORBIDDEN = -1e7  # finite, because an LD module's weight is added and taken away again
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from epibeam.graphs.graph import Graph
 from epibeam.graphs.ld_sets import LDWeights
 from epibeam.graphs.memo import SetScores
 
+FORBIDDEN = -1e7  # a log weight of nothing, kept finite so that it can be added and taken away again
+
 
 class Total(NamedTuple):
     """A log value, and whether the graph stands at or past the limit of the graphs for which it can be computed."""

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import gammaln
 from threadpoolctl import threadpool_limits
 
 from epibeam.data import bits
 from epibeam.data.study import Study
 from epibeam.inference.moves import draw_index
 from epibeam.inference.proposal import Table
+from epibeam.rising import log_rising
 from epibeam.runtime import padded
 
 KEPT = 16
@@ -60,7 +60,7 @@ def find_partners(study: Study, rows: int) -> tuple[Partners, int]:
 def _gains(calls: np.ndarray, own: np.ndarray) -> np.ndarray:
     """(own, variant): roughly log m(x | z) / m(x), with a missing call as genotype 0."""
     n_people = calls.shape[1]
-    cell, total = (gammaln(np.arange(n_people + 1) + a) - gammaln(a) for a in (0.5, 1.5))
+    cell, total = (log_rising(a, np.arange(n_people + 1)) for a in (0.5, 1.5))
     carriers = np.stack([calls == 1, calls == 2])
     margins, carriers = carriers.sum(axis=2), carriers.astype(np.float32)
     inner = carriers[:, own].reshape(-1, n_people) @ carriers.reshape(-1, n_people).T

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
 
 from epibeam.data import bits
 from epibeam.data.study import Study
+from epibeam.rising import log_rising
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,7 @@ class MarkovChain:
         return np.where(first[:, None], alone, np.logaddexp(alone, given) - np.log(2))
 
     def _log_m(self, counts: np.ndarray) -> np.ndarray:
-        cells = (gammaln(counts + self.count) - gammaln(self.count)).sum(axis=-1)
-        return cells + gammaln(3 * self.count) - gammaln(counts.sum(axis=-1) + 3 * self.count)
+        return log_rising(self.count, counts).sum(axis=-1) - log_rising(3 * self.count, counts.sum(axis=-1))
 
 
 def _counts(masks: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy import special
-from scipy.special import gammaln
 
 from epibeam.data.panel import MAX_TABLE
 from epibeam.data.study import Study
@@ -19,6 +18,7 @@ from epibeam.graphs.structure import Structure
 from epibeam.models.background import MarkovChain
 from epibeam.models.regression import Regression
 from epibeam.models.screen import Gains
+from epibeam.rising import log_rising
 
 __all__ = [
     "AmongCases",
@@ -105,7 +105,7 @@ class Dirichlet:
         positive("the Dirichlet mass", self.mass)
 
     def bind(self, n_people: int) -> "DirichletTables":
-        return DirichletTables(_log_rising(self.mass / 3.0 ** np.arange(MAX_TABLE + 1), n_people))
+        return DirichletTables(_rising_table(self.mass / 3.0 ** np.arange(MAX_TABLE + 1), n_people))
 
 
 class DirichletTables(NamedTuple):
@@ -131,7 +131,7 @@ class DirichletCells:
         return CellTables(self._tables(n_people))
 
     def _tables(self, n_people: int) -> Array:
-        return _log_rising(self.count * 3.0 ** np.arange(MAX_TABLE + 1), n_people)
+        return _rising_table(self.count * 3.0 ** np.arange(MAX_TABLE + 1), n_people)
 
 
 class CellTables(NamedTuple):
@@ -209,10 +209,10 @@ def for_table(score: TableScore, totals: Callable[[], Array]) -> TableScore:
     return score.within(totals()) if hasattr(score, "within") else score
 
 
-def _both(log_rising: Array, row: Array | int, counts: Array) -> Array:
-    return jnp.stack([sum(log_rising[row, n] for n in counts), log_rising[row, counts.sum()]])
+def _both(table: Array, row: Array | int, counts: Array) -> Array:
+    return jnp.stack([sum(table[row, n] for n in counts), table[row, counts.sum()]])
 
 
-def _log_rising(a: np.ndarray, n_people: int) -> Array:
+def _rising_table(a: np.ndarray, n_people: int) -> Array:
     """[i, n] = log Γ(n + a_i) / Γ(a_i). A lookup is ten times faster than gammaln."""
-    return jax.device_put(gammaln(np.arange(n_people + 1) + a[:, None]) - gammaln(a[:, None]))
+    return jax.device_put(log_rising(a[:, None], np.arange(n_people + 1)))

@@ -10,6 +10,7 @@ from scipy.special import chdtrc, gammaln, xlogy
 from epibeam.data import bits
 from epibeam.data.study import Study
 from epibeam.errors import InputError, whole
+from epibeam.rising import log_rising
 
 METHODS = ("auto", "asymptotic", "permutation")
 MAX_SNPS, MAX_PERMUTATIONS = 12, 10**8
@@ -83,7 +84,7 @@ class _Table:
         powers = 3 ** np.arange(self.k)[::-1]
         self.codes, cell = np.unique(stratum * self.d + calls[useful] @ powers, return_inverse=True)
         self.everyone, self.cases = np.bincount(cell), np.bincount(cell, trait[useful]).astype(int)
-        self.log_rising = gammaln(np.arange(useful.sum() + 1) + PRIOR) - gammaln(PRIOR)
+        self.log_rising = log_rising(PRIOR, np.arange(useful.sum() + 1))
 
         # Matrices that add cells up to strata, and to each stratum's genotypes of each variant.
         self.strata = np.eye(len(labels))[self.codes // self.d]
@@ -134,4 +135,4 @@ class _Table:
         return self.log_rising[counts @ self.margins].sum(axis=-1) - self.k * self._totals(counts, 3)
 
     def _totals(self, counts: np.ndarray, n_cells: int) -> np.ndarray:
-        return (gammaln(counts @ self.strata + n_cells * PRIOR) - gammaln(n_cells * PRIOR)).sum(axis=-1)
+        return log_rising(n_cells * PRIOR, counts @ self.strata).sum(axis=-1)
