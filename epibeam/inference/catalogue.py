@@ -25,7 +25,7 @@ class Catalogue(NamedTuple):
     """An entry is a role and a set of distinct families."""
 
     ways: Array  # (size - 1, family, way): a weight for each role of a clique that holds one of the family
-    families: Array  # (entry, member), with the number of families in spare places
+    families: Array  # (member, entry), with the number of families in spare places
     keys: Array  # of each entry's set
     roles: Array
     weights: Array
@@ -35,7 +35,7 @@ class Catalogue(NamedTuple):
         spare = jnp.zeros(self.ways.shape[1] + 1, jnp.int32).at[-1].set(1)
         counts = lax.fori_loop(0, size, lambda slot, counts: counts.at[families[slot]].add(free[slot]), spare)
         weights = self.weights
-        for member in self.families.T:
+        for member in self.families:
             weights *= counts.at[member].get(mode="promise_in_bounds") == 1
         return weights
 
@@ -73,7 +73,7 @@ class Sightings:
             families[entry, : len(members)], roles[entry] = members, role
             weights[entry] = exp(min(gains[members, role] + _log_prior(len(members)), SURE) / 2)
         keys = (np.asarray(set_keys(jnp.asarray(families))) * (families < n_families)).sum(axis=1)
-        return Catalogue(*map(jnp.asarray, (ways, families.astype(np.int32), keys, roles.astype(np.int8), weights)))
+        return Catalogue(*map(jnp.asarray, (ways, families.T.astype(np.int32), keys, roles.astype(np.int8), weights)))
 
     def _gains(self, labels: list[int], usual: int) -> dict[tuple[Clique, int], float]:
         """By set of distinct families and role, the best log Bayes factor that the screens or the draws suggest."""

@@ -82,7 +82,7 @@ def assemble(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Propos
     # The move and its reverse share the graph in which the members stand alone, and so these weights.
     weights = catalogue.open_to(families, lone | parting, graph.size)
     drawn = draw_index(weights, u[0, 1])
-    members = jnp.where(joining, lone & (families[:, None] == catalogue.families[drawn]).any(axis=1), parting)
+    members = jnp.where(joining, lone & (families[:, None] == catalogue.families[:, drawn]).any(axis=1), parting)
     first = jnp.where(members, graph.slots, 0).max()
     role = jnp.where(joining, catalogue.roles[drawn], graph.links[first, first])
     chance = (weights * catalogue.names(families, members, role)).sum() / weights.sum()

@@ -23,6 +23,7 @@ TURNS = 8  # sums for each cell, which people take in turn, so that one addition
 RUN = 8  # blocks that may be summed in float32
 SPARSE = 4  # entries in the index of columns for each row of the pool
 UNREAD = np.uint64(0xD1342543DE82EF95)  # times a key, for a member whose gaps alone bear on a column
+LEAK = 4.5  # nats that a column may gain from who lacks its calls
 LANES = 16  # XLA hands a longer reduction to its runtime
 
 
@@ -79,6 +80,8 @@ class Columns:
         self.firsts = jax.new_ref(jnp.zeros(SPARSE * pool, jnp.uint32))  # the first row of each
         self.mean = jax.new_ref(jnp.zeros(pool))
         self.span = jax.new_ref(jnp.ones(pool, jnp.uint32))  # a wide table's width, and otherwise 1
+        self.leaky = jax.new_ref(jnp.zeros(pool, bool))
+        self.refused = jax.new_ref(jnp.bool(False))  # whether a listed clique of several variants has a leaky column
         self.end = jax.new_ref(jnp.uint32(design.n_fixed))
 
         def copy(j: Array) -> None:
@@ -99,6 +102,7 @@ class Columns:
             def column(c: Array) -> None:
                 first = self._find(variants, (shape, k - 1, c), span)
                 repeat(jnp.uint32(0), span, lambda i: place(j + c + i, first + i))
+                self.refused[...] |= (k > 1) & (span == 1) & self.leaky[first]
 
             def place(at: Array, row: Array) -> None:
                 self.rows[at], self.precision[at] = row, 1 / scale**2
@@ -110,7 +114,7 @@ class Columns:
             return j + jnp.uint32(width)
 
         when(self.end[...] + n > self.pool, empty)
-        first_new = self.end[...]
+        first_new, self.refused[...] = self.end[...], jnp.bool(False)
         graph.fold_cliques(add, jnp.uint32(self.design.n_fixed))
         return first_new
 
@@ -228,7 +232,7 @@ class Columns:
             self.end[...] += span
             self._sort_into_cells(self.firsts[entry], variants, term)
             maybe(span > 1, lambda _: self._build_table(self.firsts[entry], span), None)
-            maybe(span == 1, lambda _: self._build_column(self.firsts[entry], term), None)
+            maybe(span == 1, lambda _: self._build_column(self.firsts[entry], variants, term), None)
 
         maybe(self.keys[entry] == 0, build, None)
         return self.firsts[entry]
@@ -260,7 +264,7 @@ class Columns:
         called = self.sum_cells(first, width)
         repeat(jnp.uint32(0), width, column)
 
-    def _build_column(self, row: Array, term: Term) -> None:
+    def _build_column(self, row: Array, variants: Array, term: Term) -> None:
         def fill(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             self.values[row, block] = values.at[self.cells[row, block]].get(mode="promise_in_bounds")
             return sums[0] + self.values[row, block], sums[1] + (self.cells[row, block] < CELLS)
@@ -273,6 +277,27 @@ class Columns:
         self.mean[row] = mean = total(sums.astype(float)) / jnp.maximum(total(called), 1)
         self.span[row] = jnp.uint32(1)
         repeat(*blocks, centre)
+        gaps = (self.design.has_gaps[variants] & (jnp.arange(LARGEST) <= term[1])).any() & ~self.design.linear
+        self.leaky[row] = maybe(gaps, lambda _: self._leaks(row, jnp.abs(values), jnp.abs(mean)), jnp.bool(False))
+
+    def _leaks(self, row: Array, sizes: Array, mean: Array) -> Array:
+        """Whether a column, of these sizes by cell and this mean, would fit the trait by who lacks its calls.
+
+        Centring sets those people apart from the many whose value is 0. If the few with other values nearly all share a
+        state, nothing holds the coefficient back, and it grows until that small difference fits.
+        """
+
+        def add(block: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+            cells = self.cells[row, block]
+            parts = self.design.present[block], cells < CELLS, sizes.at[cells].get(mode="promise_in_bounds")
+            terms = (part * people for part in parts for people in (1, self.design.trait[block]))
+            return tuple(so_far + jnp.float32(term) for so_far, term in zip(sums, terms, strict=True))
+
+        sums = lax.fori_loop(jnp.uint32(0), self.design.n_blocks, add, (jnp.zeros(PEOPLE, jnp.float32),) * 6)
+        n, cases, called, called_cases, mass, in_cases = (total(part.astype(float)) for part in sums)
+        slope = mean * (called * cases / n - called_cases)
+        curvature = mean**2 * cases * (n - cases) * called * (n - called) / n**3 + self.design.scales.max() ** -2
+        return (slope**2 / curvature / 2 > LEAK) & (jnp.where(slope > 0, mass - in_cases, in_cases) < 2 * abs(slope))
 
 
 def _in_order(graph: Graph, members: Array, k: Array) -> Array:

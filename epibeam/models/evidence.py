@@ -74,7 +74,8 @@ class Evidence:
         def fit(_: Array) -> Array:
             first_new = columns.list(graph, n)
             repeat(first_new, columns.end[...], forget)
-            return self._fit(n, floor, rough)
+            refused = columns.refused[...]
+            return jnp.where(refused, -jnp.inf, self._fit(n, jnp.where(refused, jnp.inf, floor), rough))
 
         return Total(maybe(n <= columns.most, fit, jnp.float64(-jnp.inf)), n > columns.most - CROWDED)
 

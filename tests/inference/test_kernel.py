@@ -77,7 +77,7 @@ def test_a_start_with_no_weight_recovers():
     assert np.isfinite(idata["posterior"]["log_posterior"]).all()
 
 
-@pytest.mark.parametrize("model", ["beam3", "beam2", "epimode"])
+@pytest.mark.parametrize("model", ["beam3", "beam2", "epimode", "glm"])
 def test_the_compiled_kernel_copies_no_large_array(model):
     """XLA copies a ref whose reads and writes it cannot order, and one such copy slows a step tenfold."""
     with jax_settings():
@@ -87,4 +87,4 @@ def test_the_compiled_kernel_copies_no_large_array(model):
     copied = [
         prod(map(int, shape.split(","))) for shape in re.findall(r"\[([\d,]+)\]\S* copy\((?!\S*broadcast)", program)
     ]
-    assert max(copied) <= chains.target.capacity**2
+    assert max(copied) <= (4096 if model == "glm" else chains.target.capacity**2)  # glm copies its index of columns

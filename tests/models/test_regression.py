@@ -97,6 +97,25 @@ def test_a_graph_has_the_plain_evidence(seed):
     assert eb.models.glm(prior=0.3).log_prob(study, graph) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("carriers", "lost", "refused"),
+    [([1, 3, 5], (0, 0.2), True), ([0, 2, 4], (0.2, 0), True), ([1, 2, 4], (0, 0.2), False), ([1, 3, 5], 0.2, False)],
+)
+def test_a_product_is_refused_only_where_it_would_fit_who_lacks_its_calls(carriers, lost, refused):
+    random, trait = np.random.default_rng(0), np.arange(1000) % 2
+    calls = np.eye(4, dtype=int)[random.integers(4, size=1000)]
+    calls[random.random(calls.shape) < np.resize(lost, 1000)[:, None]] = -1
+    calls[carriers] = 2
+    study = eb.Study.from_arrays(calls, trait)
+    for shape in ("product", "table"):
+        graph, cliques = nx.complete_graph(study.variants), [(range(4), shape, 4)]
+        nx.set_node_attributes(graph, f"{shape}:2", "role")
+        gain = log_evidence(study, cliques) - log_evidence(study, [])
+        assert shape == "table" or (gain > 20) == refused
+        expected = -np.inf if refused and shape == "product" else log_prior(cliques, 0.3) + gain
+        assert eb.models.glm(prior=0.3).log_prob(study, graph) == pytest.approx(expected, abs=1e-4)
+
+
 def test_graphs_that_share_columns_each_have_the_plain_evidence(monkeypatch):
     """Only some variants have gaps, a shape repeats a column and has a constant one, and two cliques trade scales."""
     monkeypatch.setitem(SHAPES, "product", lambda x: np.column_stack([x[:, -1], x[:, -1], x[:, 0] ** 0, x.prod(1)]))
