@@ -10,11 +10,13 @@ from epibeam.data.panel import Panel
 from epibeam.data.study import Study
 from epibeam.errors import InputError
 from epibeam.graphs.graph import Graph, State
+from epibeam.inference import kernel
 from epibeam.inference.adapt import Kin, adapt
 from epibeam.inference.catalogue import Sightings
+from epibeam.inference.clique_moves import patience
 from epibeam.inference.draws import Draws
 from epibeam.inference.guide import guide, part_sizes
-from epibeam.inference.kernel import Mixture, Run, advance, most_draws, move_weights
+from epibeam.inference.kernel import Mixture, Run, most_draws, move_weights
 from epibeam.inference.partners import Partners, find_partners
 from epibeam.inference.proposal import MAX_SET
 from epibeam.inference.search import DEFAULT_REACH, Reach, Search
@@ -36,6 +38,9 @@ DRAW_COPIES = 4  # held at once while draws are joined, judged and exported
 CROWDED = 0.02  # the share of draws at a structure's limit that has it raised
 STRAY_NATS, STRAY_SPREADS = 10, 3  # how far below the others a chain's mode holds no weight to speak of
 ROUND, MOST_ROUNDS = 64, 12  # draws in a round of warm-up
+
+# LLVM's highest level takes a quarter longer to compile, and makes beam3's steps slower.
+advance = jax.jit(kernel.advance, compiler_options={"xla_backend_optimization_level": 2})
 
 
 class Chains:
@@ -60,7 +65,8 @@ class Chains:
         self.kin = {} if kin is None else kin
         self.study, self.model, self.panel = study, model, Panel.of(study)
         self.target = self.on_everyone = model.bind(study, FIRST_CAPACITY, self.panel)
-        self.part: int | None = None  # the people that warm-up is on, if not all
+        self.parts = part_sizes(study, self.target)  # the chains are on the first, until warm-up has passed them all
+        self._aim()
         self.search = Search(self.panel, np.asarray(self.target.log_odds)[: study.n_variants], reach, self.workers)
         self.random = np.random.default_rng(seed)
         cores = self.target.own_cores()
@@ -80,12 +86,12 @@ class Chains:
 
     def warm_up(self, rounds: int = MOST_ROUNDS) -> None:
         """Sample and adapt in rounds, until a round finds nothing better than the one before."""
-        level, late = -np.inf, None
-        if sizes := part_sizes(self.study, self.target):
-            for self.part in (*sizes, None):
-                self._aim()
-                self.adapt(late)
-                late = self._round() if self.part else None
+        while self.parts:
+            late = self._round()
+            del self.parts[0]
+            self._aim()
+            self.adapt(late)
+        level = -np.inf
         for _ in range(rounds):
             late = self._round()
             self.adapt(late)
@@ -126,7 +132,8 @@ class Chains:
             self.tried += sum(run.tried for run in runs)
             self.accepted += sum(run.accepted for run in runs)
             self.counting = COUNT_COST * np.mean([run.cells for run in runs]) / (count * self.thin)
-            self.spent += count * self.thin * (moving + self.counting) / (BUDGET * self.model.budget)
+            budget = BUDGET * self.model.budget * (patience(held) if self.target.rules.styled else 1)
+            self.spent += count * self.thin * (moving + self.counting) / budget
             parts.append(Draws.join(drawn, axis=0))
             if not taken and until_spent == np.inf:
                 size = DRAW_COPIES * sum(part.nbytes for part in parts[0]) * (n_draws - count) / count
@@ -147,8 +154,8 @@ class Chains:
 
     def _aim(self) -> None:
         self.target = target = self.on_everyone
-        if self.part and isinstance(target.whole, Guided):
-            self.target = target._replace(whole=target.whole.on_part(self.part))
+        if self.parts and isinstance(target.whole, Guided):
+            self.target = target._replace(whole=target.whole.on_part(self.parts[0]))
 
     def _advance(self, n_draws: int) -> list[tuple[Run, Draws]]:
         """Run again from the same keys with more room whenever the capacity could have refused a move."""

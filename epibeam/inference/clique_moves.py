@@ -108,5 +108,10 @@ def assemble(u: Array, graph: Graph, proposal: Proposal, rules: Rules) -> Propos
 
 def weighted(size: float) -> dict[Callable, float]:
     """The moves and their weights, for graphs of about this size."""
-    need = min(0.1 + (size / MANY) ** 2, 4)
+    need = min(0.1 + (size / MANY) ** 2, 2)
     return {restyle: 0.2, regroup: 0.3 * need, trade: 0.1 * need, assemble: 0.1 * need}
+
+
+def patience(size: float) -> float:
+    """How many times the usual work a fit may take, since more variants have more ways to group."""
+    return min(max(size / MANY, 1), 2) ** 2

@@ -10,8 +10,7 @@ from plain import log_posterior, small_study
 from scipy.special import softmax
 
 import epibeam as eb
-from epibeam.inference.chains import Chains
-from epibeam.inference.kernel import advance
+from epibeam.inference.chains import Chains, advance
 from epibeam.runtime import jax_settings
 
 
