@@ -1,8 +1,8 @@
 """A pair scan on one Dask worker and on two, each held to a core of its own (Linux only).
 
-python benchmarks/cluster.py [--variants 50000] [--people 2000]
+python benchmarks/cluster.py [--variants 50000] [--people 2000] [--repeats 3]
 
-The time is the whole command's. A small scan, run twice before it, shows what new workers add by loading epibeam.
+The time is the whole command's median. A small scan, run twice before, shows what new workers add by loading epibeam.
 """
 
 import argparse
@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+from bed_reader import to_bed
 from distributed import Client
-from scans import write_bed
 from speed import process
 
 
@@ -40,6 +40,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variants", type=int, default=50_000)
     parser.add_argument("--people", type=int, default=2000)
+    parser.add_argument("--repeats", type=int, default=3)
     options, random = parser.parse_args(), np.random.default_rng(0)
     frequency = random.uniform(0.05, 0.5, options.variants).astype(np.float32)
     calls = sum(
@@ -51,13 +52,14 @@ def main():
             command = [sys.executable, "-m", "epibeam", "scan", f"{scratch}/{name}", "--out", scratch, *options]
             return process(command)[1]
 
-        write_bed(f"{scratch}/small.bed", calls[:, :1000], np.arange(options.people) % 2)
-        write_bed(f"{scratch}/large.bed", calls, np.arange(options.people) % 2)
+        for name, some in (("small", calls[:, :1000].copy()), ("large", calls)):
+            to_bed(f"{scratch}/{name}.bed", some, {"pheno": 1 + np.arange(options.people) % 2})
         scan("small")  # fills the cache
         seconds, tables = [], set()
         for n in (1, 2):
             with cluster(n, scratch) as address:
-                first, again, large = (scan(name, "--scheduler", address) for name in ("small", "small", "large"))
+                first, again = (scan("small", "--scheduler", address) for _ in range(2))
+                large = np.median([scan("large", "--scheduler", address) for _ in range(options.repeats)])
             print(f"{n} worker(s): {large:.1f} s, of which {again:.1f} is start-up; {first - again:.1f} more when new")
             seconds.append([large, large + first - again])
             tables.add(Path(scratch, "scan.tsv").read_bytes())

@@ -1,6 +1,8 @@
 import gzip
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -76,3 +78,8 @@ def test_the_api_page_has_every_public_name_and_no_other():
     modules = [eb, *(getattr(eb, name) for name in eb.__all__ if hasattr(getattr(eb, name), "__all__"))]
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text()))
     assert listed == {name for module in modules for name in module.__all__}
+
+
+def test_every_benchmark_can_be_imported():
+    names = ", ".join(path.stem for path in ROOT.glob("benchmarks/*.py"))
+    assert subprocess.run([sys.executable, "-B", "-c", f"import {names}"], cwd=ROOT / "benchmarks").returncode == 0
