@@ -123,7 +123,7 @@ class Chains:
         parts: list[Draws] = []
         taken = 0
         while taken < n_draws and (self.spent < until_spent or taken < LEAST_DRAWS):
-            held = np.mean([state.graph.size for state in self.states])
+            held = float(np.mean([state.graph.size for state in self.states]))
             moving = max(STEP_COST, self.target.rules.pairs_cost * held**2)
             affordable = int(CALL_COST * min(self.model.budget * 4, 1) / self.thin / (moving + self.counting)) + 1
             count = min(most_draws(self.states[0]), n_draws - taken, affordable)
