@@ -9,6 +9,7 @@ STUDY.truth.json of `epibeam simulate` beside it, a causal SNP or pair is found 
 
 import argparse
 import json
+import shutil
 import sys
 import tempfile
 from itertools import combinations
@@ -59,7 +60,9 @@ def main():
         for model in options.models.split(","):
             for study in options.studies:
                 fit = [sys.executable, "-m", "epibeam", "fit", study, "--model", model, "--seed", options.seed]
-                cpu, wall, peak = [process([*fit, "--out", out]) for _ in range(2 - options.cold)][-1]
+                for _ in range(2 - options.cold):
+                    shutil.rmtree(out, ignore_errors=True)  # or a long fit would resume from its checkpoint
+                    cpu, wall, peak = process([*fit, "--out", out])
                 record = json.loads((out / "run.json").read_text())
                 row = {name: record["qc"][name] for name in ("variants", "people")}
                 row |= {"CPU s": round(cpu, 1), "Y": round(cpu / y, 2), "wall s": round(wall), "GB": round(peak, 2)}
