@@ -198,7 +198,7 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
     evidence = Evidence(design, graphs.variants.shape[1])
     columns, cholesky = evidence.columns, evidence.cholesky
     value, sigma, drawn, means = (jax.new_ref(jnp.zeros(like.shape)) for like in (chi2, chi2, normals, normals))
-    sums = jax.new_ref(jnp.zeros((3, *design.trait.shape)))
+    sums = [jax.new_ref(jnp.zeros(design.trait.shape)) for _ in Reference._fields]  # XLA would copy a joint one
 
     def one(row: Array) -> None:
         graph = jax.tree.map(lambda part: part[row], graphs)
@@ -220,8 +220,8 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
             eta, present = columns.combine(n, evidence.coefficients, block), design.present[block]
             mean = jnp.where(design.linear, eta, jax.nn.sigmoid(eta))
             weights, residuals = jnp.where(design.linear, 1, mean * (1 - mean)), design.trait[block] - mean
-            for part, values in enumerate((weights, residuals + weights * eta, residuals)):
-                sums[part, block] += values * present
+            for part, values in zip(sums, (weights, residuals + weights * eta, residuals), strict=True):
+                part[block] += values * present
 
         repeat(jnp.uint32(0), n, start)
         repeat(jnp.uint32(0), design.n_blocks, tally)
@@ -230,4 +230,4 @@ def _draw(rows: tuple[Graph, Array, Array], count: Array, design: Design) -> tup
         repeat(jnp.uint32(0), n, add)
 
     repeat(0, count, one)
-    return value[...], sigma[...], drawn[...], means[...], sums[...][None]
+    return value[...], sigma[...], drawn[...], means[...], jnp.stack([s[...] for s in sums])[None]
